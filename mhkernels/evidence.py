@@ -10,6 +10,7 @@ from mhkernels.density.model import Model
 from mhkernels.driver.run import Run
 from mhkernels.engine.stepper import Stepper
 from mhkernels.engine.threads import available_cores
+from mhkernels.parameters.circular import unrolled
 from mhkernels.parameters.space import at_natural
 from mhkernels.proposal.fitted import Sample
 from mhkernels.warmup.geometry import MOST_DENSE, Geometry
@@ -37,7 +38,6 @@ def log_normalizer(run: Run, model: Model) -> LogNormalizer:
     tuning, rows = run.tuning, run.rows
     rng = np.random.default_rng([run.settings.seed, 2**32])
     lab = Lab(model, Stepper(model.evaluator, available_cores()), [], rng, np.inf)
-    lab.space.origin[:] = tuning.origin
     model.evaluator.excused = lambda point: beyond(lab.space, tuning.reach, point)
     if len(lab.movable) > MOST_DENSE or not model.repeatable:
         raise ValueError(
@@ -52,8 +52,9 @@ def log_normalizer(run: Run, model: Model) -> LogNormalizer:
     log_target = rows.values[:, ::stride, 0] + points.log_jacobian.reshape(draws.shape[:2])
     half = draws.shape[1] // 2
     with np.errstate(all="ignore"):
-        size = float(np.nanmedian(diagnostics.screen(positions[:, :half, lab.movable]).ess_bulk))
-        early = positions[:, :half].reshape(-1, d)
+        early = unrolled(positions[:, :half], lab.space.period)
+        size = float(np.nanmedian(diagnostics.screen(early[..., lab.movable]).ess_bulk))
+        early = early.reshape(-1, d)
         geometry = Geometry(lab.space, lab.movable, early[0], tuning.modes, rng)
         for _ in range(3):
             geometry.learn(
@@ -62,7 +63,7 @@ def log_normalizer(run: Run, model: Model) -> LogNormalizer:
             geometry.fitted(lab.movable)
         proposal = geometry.fitted(lab.movable).guarded(EXPLORING_GUARD)
         fresh = proposal.draw(rng, int(np.clip(2 * size, 2000, MOST_DRAWS)), d)
-        proposed = lab.log_target(fresh, wrap=False) - proposal.log_density(fresh)
+        proposed = lab.log_target(fresh) - proposal.log_density(fresh)
         late = proposal.log_density(positions[:, half:].reshape(-1, d)).reshape(chains, -1)
         return _bridge(log_target[:, half:] - late, np.fmax(proposed, -np.inf), size)
 

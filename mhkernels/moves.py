@@ -105,7 +105,7 @@ class RandomWalk(Move):
             scale=OPTIMAL_SCALE / np.sqrt(len(on)),
             acceptance=_walk_acceptance(len(on)),
             # On a circle every step can be accepted, and a huge one would lose all precision.
-            limit=100.0 if np.any(geometry.space.kind[on] == state.PERIODIC) else LARGEST_SCALE,
+            limit=100.0 if geometry.space.period[on].any() else LARGEST_SCALE,
             steps=None if dense else geometry.site_sd(on),
             factor=geometry.step_factor(on) if dense else None,
         )

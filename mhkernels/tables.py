@@ -10,7 +10,6 @@ from mhkernels.arrays import Floats
 from mhkernels.driver.figures import acceptance_rates, mode_rows, move_labels
 from mhkernels.driver.run import Run
 from mhkernels.exceptions import ConvergenceWarning
-from mhkernels.kernels.state import PERIODIC
 from mhkernels.parameters.circular import circular_mean, rolled, unrolled
 
 INTERVALS = {"hdi": diagnostics.hdi, "eti": diagnostics.eti}
@@ -29,9 +28,9 @@ def _summarize(draws: Floats, level: float) -> dict[str, Floats]:
 
 def summary(run: Run, level: float) -> pd.DataFrame:
     rows, space = run.rows, run.space
-    columns = _summarize(unrolled(space, rows.draws), level)
-    for i in np.flatnonzero(space.kind == PERIODIC):
-        columns["mean"][i] = circular_mean(rows.draws[..., i], space.high[i] - space.low[i])
+    columns = _summarize(unrolled(rows.draws, space.period), level)
+    for i in np.flatnonzero(space.period):
+        columns["mean"][i] = circular_mean(rows.draws[..., i], space.period[i])
     for name in ("mean", "median", "hdi_low", "hdi_high"):
         columns[name] = rolled(space, columns[name])
     return _by_label(run, columns, _summarize(rows.values[..., 1:], level))
@@ -41,9 +40,8 @@ def interval(run: Run, level: float, kind: str) -> pd.DataFrame:
     if kind not in INTERVALS:
         raise ValueError(f"kind must be 'hdi' or 'eti', not {kind!r}")
     rows, names = run.rows, ("low", "high")
-    ends = [
-        rolled(run.space, end) for end in INTERVALS[kind](unrolled(run.space, rows.draws), level)
-    ]
+    draws = unrolled(rows.draws, run.space.period)
+    ends = [rolled(run.space, end) for end in INTERVALS[kind](draws, level)]
     derived = INTERVALS[kind](rows.values[..., 1:], level)
     return _by_label(
         run, dict(zip(names, ends, strict=True)), dict(zip(names, derived, strict=True))

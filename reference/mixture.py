@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from reference.transforms import shortest, within_half_a_turn
+
 
 def gamma(rng, shape):
     """Shapes up to 1 are boosted by one: Gamma(a) = Gamma(a + 1) U^(1 / a)."""
@@ -19,15 +21,25 @@ def choose(rng, weights):
 
 @dataclass
 class Student:
-    """mean + factor @ z * sqrt(w), for standard normal z and w ~ InverseGamma(dof / 2, dof / 2)."""
+    """mean + factor @ z * sqrt(w), for standard normal z and w ~ InverseGamma(dof / 2, dof / 2).
+
+    An angle is cut off half a turn from the mean: a draw beyond that is None.
+    """
 
     mean: np.ndarray
     factor: np.ndarray
     dof: float
+    period: np.ndarray | float = 0.0
+
+    def offset(self, y):
+        return shortest(y - self.mean, self.period)
+
+    def at(self, offset):
+        return self.mean + offset if within_half_a_turn(offset, self.period) else None
 
     def distance(self, y):
         """The squared Mahalanobis distance."""
-        return np.sum(np.linalg.solve(self.factor, y - self.mean) ** 2)
+        return np.sum(np.linalg.solve(self.factor, self.offset(y)) ** 2)
 
     def log_density(self, y):
         d, dof = len(y), self.dof
@@ -37,13 +49,13 @@ class Student:
 
     def draw(self, rng):
         variance = self.dof / 2 / gamma(rng, self.dof / 2)
-        return self.mean + np.sqrt(variance) * self.factor @ rng.standard_normal(len(self.mean))
+        return self.at(np.sqrt(variance) * self.factor @ rng.standard_normal(len(self.mean)))
 
     def autoregress(self, rng, y, correlation):
         """Draw w given y, then take an AR(1) step that is reversible for the Gaussian given w."""
         variance = (self.dof + self.distance(y)) / 2 / gamma(rng, (self.dof + len(y)) / 2)
         noise = np.sqrt(variance) * self.factor @ rng.standard_normal(len(y))
-        return self.mean + correlation * (y - self.mean) + np.sqrt(1 - correlation**2) * noise
+        return self.at(correlation * self.offset(y) + np.sqrt(1 - correlation**2) * noise)
 
 
 @dataclass

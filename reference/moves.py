@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from reference.mixture import Mixture, Warp
-from reference.transforms import Integer, Periodic
-from reference.walker import accepts
+from reference.transforms import Integer, Periodic, shortest, within_half_a_turn
+from reference.walker import Point, accepts
 
 move = dataclass(eq=False, kw_only=True)
 
@@ -60,8 +60,6 @@ class Move:
     limit: float = np.inf
     followers: Followers | None = None
 
-    symmetric = False
-
     def coordinates(self, d):
         return np.arange(d) if self.on is None else self.on
 
@@ -81,14 +79,17 @@ class Move:
             self.update(target, walker)
 
     def update(self, target, walker, *others):
-        """`propose(u, scale, rng)` gives new coordinates and the log Hastings correction."""
+        """`propose(u, period, scale, rng)` gives new coordinates, and the log correction."""
         u = walker.point.position.copy()
         on, rng = self.coordinates(len(u)), walker.streams[self]
-        u[on], log_correction = self.propose(u[on], walker.scales[self][0], rng, *others)
+        period, scale = target.space.period[on], walker.scales[self][0]
+        u[on], log_correction = self.propose(u[on], period, scale, rng, *others)
         if self.followers:
             u, log_determinant = self.followers.carry(walker.point.position, u, on)
             log_correction += log_determinant
-        candidate = target.at_position(target.space.wrapped(u) if self.symmetric else u)
+        candidate = Point(u, u, -np.inf, -np.inf)
+        if log_correction > -np.inf:
+            candidate = target.at_position(target.space.wrapped(u))
         self.record(walker, 0, walker.consider(candidate, log_correction))
 
 
@@ -98,9 +99,7 @@ class Walk(Move):
 
     spread: Any = 1.0
 
-    symmetric = True
-
-    def propose(self, u, scale, rng):
+    def propose(self, u, period, scale, rng):
         z = rng.standard_normal(len(u))
         return u + scale * (self.spread @ z if np.ndim(self.spread) == 2 else self.spread * z), 0.0
 
@@ -131,8 +130,10 @@ class Independence(Move):
     def draw_latent(self, u, scale, rng):
         return self.mixture.draw(rng)
 
-    def propose(self, u, scale, rng):
-        new = self.warp.position(self.draw_latent(u, scale, rng))
+    def propose(self, u, period, scale, rng):
+        if (latent := self.draw_latent(u, scale, rng)) is None:
+            return u, -np.inf
+        new = self.warp.position(latent)
         return new, self.log_density(u) - self.log_density(new)
 
 
@@ -152,13 +153,11 @@ class ArchiveDifference(Move):
     jitter: float
     sd: np.ndarray
 
-    symmetric = True
-
-    def propose(self, u, scale, rng):
+    def propose(self, u, period, scale, rng):
         a, b = distinct_rows(rng, self.archive[:, self.coordinates(self.archive.shape[1])], 2)
         length = 1.0 if rng.random() < 0.1 else scale
         length *= rng.normal(1.0, self.jitter)
-        return u + length * (a - b + rng.normal(0.0, 0.01 * self.sd)), 0.0
+        return u + length * (shortest(a - b, period) + rng.normal(0.0, 0.01 * self.sd)), 0.0
 
 
 @move
@@ -177,11 +176,9 @@ class EnsembleMove(Move):
 class Difference(EnsembleMove):
     jitter: float
 
-    symmetric = True
-
-    def propose(self, u, scale, rng, others):
+    def propose(self, u, period, scale, rng, others):
         a, b = distinct_rows(rng, others, 2)
-        return u + scale * rng.normal(1.0, self.jitter) * (a - b), 0.0
+        return u + scale * rng.normal(1.0, self.jitter) * shortest(a - b, period), 0.0
 
 
 @move
@@ -190,22 +187,25 @@ class Stretch(EnsembleMove):
 
     a: float = 2.0
 
-    def propose(self, u, scale, rng, others):
+    def propose(self, u, period, scale, rng, others):
         (centre,) = distinct_rows(rng, others, 1)
         z = rng.uniform(self.a**-0.5, self.a**0.5) ** 2
-        return z * u + (1 - z) * centre, np.log(z ** (len(u) - 1))
+        offset = z * shortest(u - centre, period)
+        returns = within_half_a_turn(offset, period)
+        return centre + offset, np.log(z ** (len(u) - 1)) if returns else -np.inf
 
 
 @move
 class Snooker(EnsembleMove):
     """A symmetric step along the line to `centre`, about which volume grows as r^(d - 1)."""
 
-    def propose(self, u, scale, rng, others):
+    def propose(self, u, period, scale, rng, others):
         centre, b, c = distinct_rows(rng, others, 3)
-        radius = np.linalg.norm(u - centre)
-        direction = (u - centre) / radius
-        new = u + scale * (b @ direction - c @ direction) * direction
-        return new, (len(u) - 1) * np.log(np.linalg.norm(new - centre) / radius)
+        radius = np.linalg.norm(old := shortest(u - centre, period))
+        direction = old / radius
+        new = old + scale * (shortest(b - c, period) @ direction) * direction
+        volume = (len(u) - 1) * np.log(np.linalg.norm(new) / radius)
+        return centre + new, volume if within_half_a_turn(new, period) else -np.inf
 
 
 @move

@@ -70,11 +70,10 @@ class Integer:
 
 @dataclass
 class Periodic:
-    """Values on [low, high). Positions fill one period, from `origin` upwards."""
+    """Values on [low, high). Positions a whole number of periods apart are the same point."""
 
     low: float
     high: float
-    origin: float
     size: int = 1
 
     @property
@@ -85,10 +84,10 @@ class Periodic:
         return u - self.period * np.floor((u - self.low) / self.period)
 
     def position(self, x, old=None):
-        return x - self.period * np.floor((x - self.origin) / self.period)
+        return self.natural(x)
 
     def log_jacobian(self, u):
-        return 0.0 if np.all((self.origin <= u) & (u < self.origin + self.period)) else -np.inf
+        return 0.0
 
     def contains(self, x):
         return np.all(np.isfinite(x))
@@ -144,6 +143,18 @@ class Simplex:
         return np.all(x > 0) and abs(np.sum(x) - 1) <= 1e-9
 
 
+def shortest(difference, period):
+    """Differences of angles by the shorter way round. A period of 0 stands for a line."""
+    turns = [
+        round(d / p) if p and np.isfinite(d) else 0 for d, p in np.broadcast(difference, period)
+    ]
+    return difference - period * np.array(turns)
+
+
+def within_half_a_turn(offset, period):
+    return np.all((period == 0) | (abs(offset) < period / 2))
+
+
 class Space:
     """Blocks side by side."""
 
@@ -154,6 +165,7 @@ class Space:
             for block, stop in zip(blocks, stops, strict=True)
         ]
         self.block_of = [block for block in blocks for _ in range(block.size)]
+        self.period = np.array([getattr(block, "period", 0.0) for block in self.block_of])
 
     @classmethod
     def of_intervals(cls, bounds):
@@ -180,7 +192,7 @@ class Space:
         return all(block.contains(x[span]) for block, span in self.parts)
 
     def wrapped(self, u):
-        """With periodic positions brought back into their windows."""
+        """With periodic positions brought back inside their bounds."""
         u = u.copy()
         for block, span in self.parts:
             if isinstance(block, Periodic):

@@ -194,8 +194,7 @@ class Driver:
         chains, length, d = run.rows.draws.shape
         room = max(40, min(MOST_WINDOW_DRAWS * 2, MOST_WINDOW_VALUES // d) // chains)
         draws = run.rows.draws[:, length // 5 :: -(-length // room)]
-        space = run.space._replace(origin=tuning.origin)
-        positions = at_natural(space, draws.reshape(-1, d)).position.reshape(draws.shape)
+        positions = at_natural(run.space, draws.reshape(-1, d)).position.reshape(draws.shape)
         run.attempt += 1
         run.lesson = Lesson(tuning, positions, run.attempt, (self.most - run.evaluations) / 3)
 
@@ -210,7 +209,7 @@ class Driver:
     def _fill(self, tuning: Tuning, draws: int, capacity: int) -> None:
         """Sample until each chain has `draws` rows."""
         run, chains, thin = self.run, tuning.chains, self.run.settings.thin
-        space = run.space._replace(origin=tuning.origin)
+        space = run.space
         self.evaluator.excused = lambda point: beyond(space, tuning.reach, point)
         if run.kept < draws and run.trace.draws.shape[1] < draws:
             longer = blank_trace(chains.count, capacity, *self._widths(tuning))

@@ -40,7 +40,7 @@ def mode_rows(run: Run) -> Floats:
     if (tuning := run.tuning) and tuning.modes:
         weights = tuning.mode_weights
         if not run.problems:
-            weights = mode_shares(tuning, spread_sample(run, tuning, 100_000).position)
+            weights = mode_shares(tuning, spread_sample(run, 100_000).position)
         for mode, weight in zip(tuning.modes, weights, strict=True):
             jacobian = at_positions(run.space, mode.position[None]).log_jacobian[0]
             if weight > 0.001:

@@ -9,7 +9,7 @@ from mhkernels.arrays import Bools, Floats
 from mhkernels.density.failures import NAN
 from mhkernels.driver.run import Run
 from mhkernels.engine.chains import recent_log_weights
-from mhkernels.kernels.state import FAILED, INDEPENDENT, INTEGER, PERIODIC, Points
+from mhkernels.kernels.state import FAILED, INDEPENDENT, INTEGER, ORDERED, PERIODIC, SIMPLEX, Points
 from mhkernels.parameters.circular import unrolled
 from mhkernels.parameters.layout import listing
 from mhkernels.parameters.space import at_natural, at_positions, movable
@@ -54,7 +54,7 @@ def judge(run: Run, ess: float | None) -> Verdict:
     if run.tuning is None:  # the other checks cannot be made again, so earlier doubts stand
         _mixing(run, ess, verdict)
         return Verdict(verdict.problems or run.problems)
-    some = spread_sample(run, run.tuning, SAMPLED)
+    some = spread_sample(run, SAMPLED)
     positions = some.position
     if improper := _improper(run, some.natural, positions):
         return Verdict(improper, hopeless=True)
@@ -68,11 +68,11 @@ def judge(run: Run, ess: float | None) -> Verdict:
     return verdict
 
 
-def spread_sample(run: Run, tuning: Tuning, size: int) -> Points:
+def spread_sample(run: Run, size: int) -> Points:
     """About `size` of the draws, evenly spaced, with their positions."""
     chains, length, d = run.rows.draws.shape
     some = run.rows.draws[:, :: -(-chains * length // size)].reshape(-1, d)
-    return at_natural(run.space._replace(origin=tuning.origin), some)
+    return at_natural(run.space, some)
 
 
 def _names(run: Run, faulty: Bools, order: Floats | None = None) -> str:
@@ -83,7 +83,7 @@ def _names(run: Run, faulty: Bools, order: Floats | None = None) -> str:
 
 
 def _mixing(run: Run, wanted: float | None, verdict: Verdict) -> None:
-    draws = unrolled(run.space, run.rows.draws)
+    draws = unrolled(run.rows.draws, run.space.period)
     small = wanted is not None and draws[..., 0].size < FULLY_CHECKED
     found = diagnostics.convergence(draws) if small else diagnostics.screen(draws)
     # An integer may be all but certain, and then no chain leaves its value.
@@ -138,7 +138,10 @@ def _improper(run: Run, natural: Floats, positions: Floats) -> list[str]:
     space = run.space
     line = (space.kind != INTEGER) & (space.kind != PERIODIC)
     runaway = abs(natural).max(axis=0) > np.where(space.kind == INTEGER, 2.0**45, HUGE)
-    gaps = np.minimum(natural - space.low, space.high - natural)
+    # An entry of a simplex may round to 1, since the others say how far from 1 it is.
+    gaps = np.minimum(natural - space.low, np.where(space.kind == SIMPLEX, 1, space.high - natural))
+    follows = np.flatnonzero((space.kind == ORDERED) & (space.start < np.arange(len(line))))
+    gaps[:, follows] = np.minimum(gaps[:, follows], natural[:, follows] - natural[:, follows - 1])
     crowded = gaps <= np.maximum(4 * np.spacing(abs(natural)), 1e-300)
     runaway |= line & (crowded.mean(axis=0) > 0.001)
     on = np.flatnonzero(line & movable(space) & ~runaway)

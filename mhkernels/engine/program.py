@@ -220,7 +220,7 @@ def _pack_matrices(steps: list[Step], moves: np.ndarray) -> tuple[Mixtures, Warp
     starts = np.cumsum([0, *(len(fit.mixture.weight) for fit in fits)])
     count = starts[-1] + len(walks)
     square = (count, size, size)
-    shapes = [square[:2], square, square, count, count, count]
+    shapes = [square[:2], square[:2], square, square, count, count, count]
     mixtures = Mixtures(*(np.zeros(shape) for shape in shapes))
     drivers = max((fit.warp.drivers for fit in fits), default=0)
     pad = (len(fits), size) if drivers else (0, 0)
@@ -228,7 +228,11 @@ def _pack_matrices(steps: list[Step], moves: np.ndarray) -> tuple[Mixtures, Warp
     warps = Warps(*(np.zeros(shape) for shape in shapes))
     for f, fit in enumerate(fits):
         for name, stack in mixtures._asdict().items():
-            _place(stack[starts[f] :], getattr(fit.mixture, name))
+            values = getattr(fit.mixture, name)
+            shared = name == "period"
+            _place(
+                stack[starts[f] :], np.resize(values, fit.mixture.mean.shape) if shared else values
+            )
         if fit.warp.drivers:
             for name, stack in warps._asdict().items():
                 _place(stack[f], getattr(fit.warp, name))
@@ -237,6 +241,7 @@ def _pack_matrices(steps: list[Step], moves: np.ndarray) -> tuple[Mixtures, Warp
         if step.fitted:
             f = fits.index(step.fitted)
             move["component"], move["components"] = starts[f], starts[f + 1] - starts[f]
+            move["angles"] = np.count_nonzero(step.fitted.mixture.period)
             move["warp"], move["drivers"] = f, step.fitted.warp.drivers
         elif step.factor is not None:
             _place(mixtures.factor[free], step.factor)

@@ -8,6 +8,10 @@ With v = position - centre, and the first few coordinates as drivers, the warp i
 
 where each product runs over earlier coordinates only, so the map inverts in one pass. A bend, one
 for each sign, turns a Gaussian tail of y into an exponential one.
+
+The warp leaves angles alone. Each component sees an angle by the shorter way round from its own
+mean, and a draw that goes further than that is void. So every component covers the whole circle,
+and has its seam where it has the least mass.
 """
 
 from typing import Any
@@ -18,6 +22,7 @@ from mhkernels.arrays import Floats, Ints, Words
 from mhkernels.jit import inline, reduction
 from mhkernels.kernels.state import Mixtures, Warps
 from mhkernels.kernels.streams import fill_normal, gamma, uniform
+from mhkernels.kernels.transform import shortest
 from mhkernels.kernels.triangular import lower_times
 from mhkernels.scalar.elementary import exp, log
 
@@ -78,6 +83,8 @@ def mixture_log_density(mixtures: Mixtures, move: Any, vectors: Floats) -> float
         m = move.component + c
         for i in range(move.size):
             vectors[SPARE, i] = vectors[LATENT, i] - mixtures.mean[m, i]
+        for i in range(move.size if move.angles else 0):
+            vectors[SPARE, i] = shortest(vectors[SPARE, i], mixtures.period[m, i])
         lower_times(mixtures.inverse[m], vectors[SPARE], move.size, vectors[PRODUCT])
         radius = _dot(vectors[PRODUCT], vectors[PRODUCT], move.size)
         dof = mixtures.dof[m]
@@ -92,12 +99,13 @@ def mixture_log_density(mixtures: Mixtures, move: Any, vectors: Floats) -> float
 
 
 @inline
-def draw_latent(mixtures: Mixtures, move: Any, stream: Words, vectors: Floats, step: float) -> None:
+def draw_latent(mixtures: Mixtures, move: Any, stream: Words, vectors: Floats, step: float) -> bool:
     """Replace the latent vector: afresh if `step` is 0, else by a Crank-Nicolson step.
 
     That step draws a component and a Gaussian scale from their posterior at the current vector,
     which `mixture_log_density` has just seen, and so is reversible with respect to the mixture
     (Grumitt, Karamanis and Seljak 2024). Its correlation is sqrt(1 - step**2).
+    Returns False for a draw that is void.
     """
     total = 0.0
     for c in range(move.components):
@@ -117,8 +125,12 @@ def draw_latent(mixtures: Mixtures, move: Any, stream: Words, vectors: Floats, s
     spread *= np.sqrt(0.5 * rate / gamma(stream, 0.5 * shape))
     fill_normal(stream, vectors[SPARE], move.size)
     lower_times(mixtures.factor[m], vectors[SPARE], move.size, vectors[PRODUCT])
+    valid = True
     for i in range(move.size):
-        offset = spread * vectors[PRODUCT, i]
+        offset, period = spread * vectors[PRODUCT, i], mixtures.period[m, i]
         if step != 0.0:
-            offset += keep * (vectors[LATENT, i] - mixtures.mean[m, i])
+            offset += keep * shortest(vectors[LATENT, i] - mixtures.mean[m, i], period)
+        if period and not 2.0 * abs(offset) < period:
+            valid = False
         vectors[LATENT, i] = mixtures.mean[m, i] + offset
+    return valid

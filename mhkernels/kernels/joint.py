@@ -15,7 +15,6 @@ from mhkernels.kernels.proposals import from_others, walk
 from mhkernels.kernels.state import (
     ARCHIVE,
     CRANK_NICOLSON,
-    DIFFERENCE,
     INDEPENDENT,
     USER,
     WALK,
@@ -85,6 +84,7 @@ def _propose(
     stream, scale = walkers.streams[w, 1 + m], walkers.scale[w, move.row]
     copy_row(current.position, w, candidates.position, k)
     candidates.proposal[k] = -1
+    valid = True
     if kind == WALK:
         work.correction[w] = walk(plan, move, stream, scale, candidates.position, k, work.vectors)
     elif kind in (INDEPENDENT, CRANK_NICOLSON):
@@ -93,7 +93,7 @@ def _propose(
             work.correction[w] = 0.0
         if step != 0.0:
             _refresh_proposal_density(plan, move, current, w, work.vectors)
-        draw_latent(plan.mixtures, move, stream, work.vectors, step)
+        valid = draw_latent(plan.mixtures, move, stream, work.vectors, step)
         on = plan.coordinates
         stretch = apply_warp(plan.warps, move, on, candidates.position, k, work.vectors, False)
         density = mixture_log_density(plan.mixtures, move, work.vectors)
@@ -105,12 +105,13 @@ def _propose(
         stop = move.first + move.size
         on, steps = plan.coordinates[move.first : stop], plan.steps[move.first : stop]
         x = candidates.position[k]
-        work.correction[w] = from_others(move, on, steps, stream, scale, others, x)
+        work.correction[w] = from_others(move, on, steps, space.period, stream, scale, others, x)
+        valid = work.correction[w] > -np.inf
     if move.followers >= 0:
         old, new = current.position[w], candidates.position[k]
         work.correction[w] += carry(plan.followers, move, plan.coordinates, old, new, work.vectors)
-    symmetric = kind in (WALK, ARCHIVE, DIFFERENCE)
-    request(candidates, k, constrain(space, candidates, k, 0, len(space.kind), symmetric))
+    log_jacobian = constrain(space, candidates, k, 0, len(space.kind))
+    request(candidates, k, log_jacobian if valid else -np.inf)
 
 
 @inline

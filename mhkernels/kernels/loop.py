@@ -84,9 +84,9 @@ def advance(
 
 
 @kernel
-def from_positions(space: Space, points: Points, wrap: bool) -> None:
+def from_positions(space: Space, points: Points) -> None:
     for k in range(len(points.position)):
-        request(points, k, constrain(space, points, k, 0, len(space.kind), wrap))
+        request(points, k, constrain(space, points, k, 0, len(space.kind)))
 
 
 @kernel

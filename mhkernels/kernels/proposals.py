@@ -11,6 +11,7 @@ from mhkernels.jit import inline, subroutine
 from mhkernels.kernels.fitted import PRODUCT, SPARE
 from mhkernels.kernels.state import ARCHIVE, SNOOKER, STRETCH, Plan
 from mhkernels.kernels.streams import below, fill_normal, normal, uniform
+from mhkernels.kernels.transform import shortest
 from mhkernels.kernels.triangular import lower_times
 
 MODE_JUMP_RATE = 0.1
@@ -38,8 +39,27 @@ def walk(
 
 
 @subroutine
+def _dilate(on: Ints, period: Floats, centre: Floats, factor: float, x: Floats) -> float:
+    """Scale x about `centre`. An angle that passes the far side has no way back."""
+    correction = (len(on) - 1) * np.log(abs(factor))
+    for i in on:
+        offset = factor * shortest(x[i] - centre[i], period[i])
+        if period[i] and not 2.0 * abs(offset) < period[i]:
+            correction = -np.inf
+        x[i] = centre[i] + offset
+    return float(correction)
+
+
+@subroutine
 def from_others(
-    move: Any, on: Ints, steps: Floats, stream: Words, scale: float, others: Floats, x: Floats
+    move: Any,
+    on: Ints,
+    steps: Floats,
+    period: Floats,
+    stream: Words,
+    scale: float,
+    others: Floats,
+    x: Floats,
 ) -> float:
     """A proposal built from the rows of `others`: the archive, or the resting half-ensemble."""
     count = len(others)
@@ -47,9 +67,7 @@ def from_others(
     if move.kind == STRETCH:
         # Goodman and Weare (2010).
         z = ((move.setting - 1.0) * uniform(stream) + 1.0) ** 2 / move.setting
-        for i in on:
-            x[i] = others[a, i] + z * (x[i] - others[a, i])
-        return float((move.size - 1) * np.log(z))
+        return _dilate(on, period, others[a], z, x)
     offset = below(stream, count - 1)
     b = (a + 1 + offset) % count
     if move.kind == SNOOKER:
@@ -58,18 +76,16 @@ def from_others(
         c = (a + 1 + third + (third >= offset)) % count
         length, projection = 0.0, 0.0
         for i in on:
-            length += (x[i] - others[a, i]) ** 2
-            projection += (x[i] - others[a, i]) * (others[b, i] - others[c, i])
-        z = scale * projection / length
-        for i in on:
-            x[i] += z * (x[i] - others[a, i])
-        return float((move.size - 1) * np.log(abs(1.0 + z)))
+            radial = shortest(x[i] - others[a, i], period[i])
+            length += radial * radial
+            projection += radial * shortest(others[b, i] - others[c, i], period[i])
+        return _dilate(on, period, others[a], 1.0 + scale * projection / length, x)
     # Differential evolution (ter Braak 2006). A whole difference jumps between modes.
     if move.kind == ARCHIVE and uniform(stream) < MODE_JUMP_RATE:
         scale = 1.0
     scale *= 1.0 + move.setting * normal(stream)
     for j, i in enumerate(on):
-        x[i] += scale * (others[a, i] - others[b, i])
+        x[i] += scale * shortest(others[a, i] - others[b, i], period[i])
         if move.kind == ARCHIVE:
             x[i] += scale * ARCHIVE_NOISE * steps[j] * normal(stream)
     return 0.0

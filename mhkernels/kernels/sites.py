@@ -45,7 +45,7 @@ def propose_site(
         value = current.natural[w, i]
         step = _integer_step(stream, scale * step, value, space.low[i], space.high[i])
     else:
-        step *= min(scale, space.high[i] - space.low[i]) if kind == PERIODIC else scale
+        step *= min(scale, space.period[i]) if kind == PERIODIC else scale
     return place_site(space, current, candidates, w, i, current.position[w, i] + step)
 
 
@@ -59,7 +59,7 @@ def place_site(
         return 0.0 if abs(u) < np.inf else -np.inf
     candidates.position[w, i] = u
     start, stop = space.start[i], space.stop[i]
-    change = constrain(space, candidates, w, start, stop, True)
+    change = constrain(space, candidates, w, start, stop)
     for other in range(start, stop):
         change -= current.jacobian[w, other]
     return change

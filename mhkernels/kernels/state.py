@@ -30,6 +30,7 @@ MOVE = np.dtype(
         ("halves", "i8"),  # 2 when each half of the ensemble moves in turn
         ("component", "i8"),  # its first entry in plan.mixtures, or -1
         ("components", "i8"),
+        ("angles", "i8"),  # how many of its mixture's coordinates are periodic
         ("warp", "i8"),  # its entry in plan.warps
         ("drivers", "i8"),  # 0 when the mixture is not warped
         ("followers", "i8"),  # its first row in plan.followers, or -1
@@ -52,7 +53,7 @@ class Space(NamedTuple):
     kind: Ints
     low: Floats
     high: Floats
-    origin: Floats  # a periodic position lies within one period above this
+    period: Floats  # of an angle, and 0 for every other kind
     start: Ints  # a coordinate's natural value depends on positions start..stop only
     stop: Ints
 
@@ -97,6 +98,7 @@ class Mixtures(NamedTuple):
     """The Student-t components of all fitted proposals, and the factors of random walks."""
 
     mean: Floats  # (components, size)
+    period: Floats  # as in `Space`
     factor: Floats  # (components, size, size): Cholesky factors, as triangular.py stores them
     inverse: Floats
     dof: Floats

@@ -99,7 +99,7 @@ def _apply(space: Space, what: str, columns: Ints, bound: Any) -> None:
     space.kind[columns] = np.where(unbounded, FREE, kind)
     space.low[columns], space.high[columns] = low, high
     if kind == PERIODIC:
-        space.origin[columns] = low
+        space.period[columns] = high - low
 
 
 def _end(what: str, end: Any, open_end: float, columns: Ints) -> Floats:
@@ -126,17 +126,17 @@ def blank_points(count: int, d: int, width: int) -> Points:
     return Points(position, natural, jacobian, values, log_jacobian, log_proposal, proposal)
 
 
-def at_positions(space: Space, positions: Floats, width: int = 1, wrap: bool = True) -> Points:
+def at_positions(space: Space, positions: Floats, width: int = 1) -> Points:
     """Points ready to be evaluated."""
-    points = blank_points(*positions.shape, width)  # type: ignore[call-arg]
+    points = blank_points(len(positions), len(space.kind), width)
     points.position[:] = positions
-    loop.from_positions(space, points, wrap)
+    loop.from_positions(space, points)
     return points
 
 
 def at_natural(space: Space, natural: Floats, width: int = 1, fraction: Any = 0.5) -> Points:
     """Points ready to be evaluated. `fraction` places each integer within its unit cell."""
-    points = blank_points(*natural.shape, width)  # type: ignore[call-arg]
+    points = blank_points(len(natural), len(space.kind), width)
     points.natural[:], points.position[:] = natural, fraction
     loop.from_natural(space, points)
     return points

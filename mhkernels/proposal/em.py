@@ -86,7 +86,9 @@ class Attempt:
         weight = np.maximum(weight, 0.1 * mixture.weight)
         mean = mixture.mean + np.einsum("kij,kj->ki", mixture.factor, shift)
         factor = mixture.factor @ np.linalg.cholesky(scatter + 1e-9 * identity)
-        return Attempt(Mixture(weight / weight.sum(), mean, factor, mixture.dof), self.data)
+        return Attempt(
+            replace(mixture, weight=weight / weight.sum(), mean=mean, factor=factor), self.data
+        )
 
     def with_best_tails(self) -> "Attempt":
         """Each component's most likely degrees of freedom, with the width that goes with them."""
@@ -133,6 +135,7 @@ class Attempt:
             np.concatenate([mixture.mean + offset, (mixture.mean - offset)[halved]]),
             np.concatenate([factor, factor[halved]]),
             np.concatenate([mixture.dof, mixture.dof[halved]]),
+            mixture.period,
         )
         return Attempt(both, self.data)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mhkernels.arrays import Floats, Ints
+from mhkernels.parameters.circular import unrolled
 from mhkernels.proposal.em import Attempt, Data
 from mhkernels.proposal.fitted import Fitted, Sample
 from mhkernels.proposal.linear import invert, row_norms, triangular
@@ -58,7 +59,8 @@ def refit(previous: Fitted, sample: Sample, scouts: Floats) -> Fitted:
 
 
 def _enriched(best: Candidate, sample: Sample, scouts: Floats) -> Candidate:
-    warped = _warped(np.sort(best.on), sample, scouts)
+    order = np.argsort(best.on)
+    warped = _warped(best.on[order], best.attempt.mixture.period[order], sample, scouts)
     already_split = len(best.attempt.mixture.weight) > 1
     if warped and warped.loss < best.loss + HEAD_START * already_split:
         warped = _grown(warped)
@@ -71,7 +73,8 @@ def moments(y: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return mean, triangular((y - mean[:, None]) * np.sqrt(weights))
 
 
-def _begin(on: Ints, warp: Warp, mixture: Mixture | None, sample: Sample) -> Candidate:
+def _begin(on: Ints, warp: Warp, mixture: Mixture | Floats, sample: Sample) -> Candidate:
+    """Given periods in the place of a mixture, it starts from one component."""
     y, stretch = warp.inward(sample.columns(on))
     source = None if sample.log_source is None else sample.log_source - stretch
     weights, offset = sample.weights, 0.0
@@ -81,7 +84,10 @@ def _begin(on: Ints, warp: Warp, mixture: Mixture | None, sample: Sample) -> Can
         y[:, wild], offset = 0.0, -float(weights @ np.where(wild, 0.0, stretch))
         if source is not None:
             source[wild] = np.inf
-    mixture = mixture or Mixture.single(*moments(y, weights), dof=13.0)
+    if not isinstance(mixture, Mixture):
+        mixture = Mixture.single(
+            *moments(unrolled(y.T, mixture, weights).T, weights), 13.0, mixture
+        )
     return Candidate(on, warp, Attempt(mixture, Data(y, weights, sample.size, source)), offset)
 
 
@@ -103,9 +109,11 @@ def _grown(best: Candidate) -> Candidate:
     return best
 
 
-def _warped(on: Ints, sample: Sample, scouts: Floats) -> Candidate | None:
-    """One component behind the best warp."""
-    if len(on) > MOST_WARPED:
+def _warped(every: Ints, period: Floats, sample: Sample, scouts: Floats) -> Candidate | None:
+    """One component behind the best warp. Angles come last, and are left as they are."""
+    on, angles = every[period == 0], every[period > 0]
+    period = np.append(np.zeros(len(on)), period[period > 0])
+    if not 0 < len(on) <= MOST_WARPED:
         return None
     heavy = sample.heaviest().thinned(max(30 * len(on), int(WARP_OPERATIONS / len(on) ** 3)))
     x = heavy.columns(on)
@@ -128,7 +136,8 @@ def _warped(on: Ints, sample: Sample, scouts: Floats) -> Candidate | None:
     candidates = []
     for order, count in options:
         warp = fit_warp(x[order], heavy.weights, heavy.size, count, scouts.T[on[order]])
-        candidate = _begin(on[order], warp if warp.parameters else IDENTITY, None, sample)
+        warp = warp.padded(len(angles)) if warp.parameters else IDENTITY
+        candidate = _begin(np.append(on[order], angles), warp, period, sample)
         attempt = candidate.attempt.with_best_tails().step(cautious=False).step(cautious=False)
         candidates.append(candidate._replace(attempt=attempt))
     # Each driver is one more way to go wrong beyond the sample, so each must earn its place.

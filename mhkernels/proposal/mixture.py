@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mhkernels.arrays import Floats
+from mhkernels.parameters.circular import shortest, unrolled
 from mhkernels.proposal.linear import (
     invert,
     log_determinant,
@@ -33,14 +34,17 @@ class Parts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
+    """Each component sees angles by the shorter way round from its mean: see kernels/fitted.py."""
+
     weight: Floats  # (components,)
     mean: Floats  # (components, d)
     factor: Floats  # (components, d, d): lower Cholesky factors of the scale matrices
     dof: Floats
+    period: Floats  # (d,): 0 for a coordinate that is no angle
 
     @classmethod
-    def single(cls, mean: Floats, factor: Floats, dof: float) -> "Mixture":
-        return cls(np.ones(1), mean[None], factor[None], np.array([dof]))
+    def single(cls, mean: Floats, factor: Floats, dof: float, period: Floats) -> "Mixture":
+        return cls(np.ones(1), mean[None], factor[None], np.array([dof]), period)
 
     @property
     def dimension(self) -> int:
@@ -60,33 +64,37 @@ class Mixture:
         return np.log(self.weight) + standard - log_determinant(self.factor)
 
     def parts(self, y: Floats) -> Parts:
-        whitened = self.inverse @ (y - self.mean[:, :, None])
+        offsets = shortest((y - self.mean[:, :, None]).swapaxes(1, 2), self.period)
+        whitened = self.inverse @ offsets.swapaxes(1, 2)
         radius = np.einsum("kdn,kdn->kn", whitened, whitened)
         dof = self.dof[:, None]
         terms = self.constant[:, None] - (dof + self.dimension) / 2 * np.log(1 + radius / dof)
         return Parts(whitened, radius, terms, terms[0] if len(terms) == 1 else log_sum_exp(terms))
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
-        """Grouped by component."""
-        groups = []
+        """Grouped by component. A draw that is void holds NaN."""
+        groups, reach = [], np.where(self.period, self.period / 2, np.inf)[:, None]
         for k, n in enumerate(rng.multinomial(count, self.weight / self.weight.sum())):
             scale = np.sqrt(self.dof[k] / rng.chisquare(self.dof[k], n))
             noise = rng.standard_normal((self.dimension, n)) * scale
-            groups.append(self.mean[k, :, None] + self.factor[k] @ noise)
+            offsets = self.factor[k] @ noise
+            groups.append(self.mean[k, :, None] + np.where(abs(offsets) < reach, offsets, np.nan))
         return np.hstack(groups)
 
     def subset(self, keep: Any) -> "Mixture":
-        weight = self.weight[keep]
-        return Mixture(weight / weight.sum(), self.mean[keep], self.factor[keep], self.dof[keep])
+        weight = self.weight[keep] / self.weight[keep].sum()
+        return Mixture(weight, self.mean[keep], self.factor[keep], self.dof[keep], self.period)
 
     def guarded(self, share: float, most_dof: float) -> "Mixture":
         """With a wide, heavy-tailed component to bound importance ratios (Hesterberg 1995)."""
-        centre = self.weight @ self.mean
-        spreads = np.concatenate([self.factor, (self.mean - centre)[:, :, None]], axis=2)
+        means = unrolled(self.mean, self.period, self.weight)
+        centre = self.weight @ means
+        spreads = np.concatenate([self.factor, (means - centre)[:, :, None]], axis=2)
         factor = triangular(np.hstack(list(spreads * np.sqrt(self.weight)[:, None, None])))
         return Mixture(
             np.append((1 - share) * self.weight, share),
             np.vstack([self.mean, centre]),
             np.concatenate([self.factor, GUARD_WIDTH * factor[None]]),
             np.append(self.dof, np.clip(self.dof.min() / 2.5, LEAST_DOF, most_dof)),
+            self.period,
         )

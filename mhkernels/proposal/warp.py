@@ -41,6 +41,14 @@ class Warp:
     def parameters(self) -> int:
         return int(sum(map(np.count_nonzero, (self.square, self.slope, self.kink, self.bend))))
 
+    def padded(self, count: int) -> "Warp":
+        """With so many more coordinates at the end, which it leaves as they are."""
+        rows = {
+            name: np.concatenate([values, np.zeros((count, *values.shape[1:]))])
+            for name, values in vars(self).items()
+        }
+        return Warp(**rows | {"linear": np.pad(self.linear, (0, count))})
+
     def inward(self, x: Floats) -> tuple[Floats, Floats | float]:
         """The latent sample, and log |d latent / d x|."""
         if not self.drivers:

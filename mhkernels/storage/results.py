@@ -131,5 +131,5 @@ def _space(arrays: Arrays) -> Space:
     kind = np.array([codes[name] for name in arrays["bound_kinds"].tolist()])
     low, high = arrays["bounds"].T.copy()
     start, stop = arrays["bound_groups"].T.copy()
-    origin: Floats = np.where(kind == state.PERIODIC, low, 0.0)
-    return Space(kind=kind, low=low, high=high, origin=origin, start=start, stop=stop)
+    period: Floats = np.where(kind == state.PERIODIC, high - low, 0.0)
+    return Space(kind=kind, low=low, high=high, period=period, start=start, stop=stop)

@@ -157,7 +157,7 @@ def _advanced(
     lab = Lab(model, stepper, [], rng, math.inf)
     tuner = Tuner(lab, recipe, len(model.start.points), warmup if recipe.adaptive else 0)
     tuning = tuner.tune(True, None)
-    program, space = tuning.chains.program, model.space._replace(origin=tuning.origin)
+    program, space = tuning.chains.program, model.space
 
     def run(points: Points, length: int) -> Chains:
         chains = begin(program, points, rng)

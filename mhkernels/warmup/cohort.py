@@ -21,7 +21,7 @@ class Cohort:
         self.lab, self.count, self.rungs = lab, count, rungs
         self.left = math.inf if iterations is None else iterations
         self.tuned: Chains | None = None  # the latest chains, whose scales carry over
-        self.points = self.on_every_rung(lab.starts())
+        self.points = self.on_every_rung(lab.model.points)
 
     @property
     def positions(self) -> Floats:

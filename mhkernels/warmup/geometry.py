@@ -6,6 +6,7 @@ import numpy as np
 
 from mhkernels.arrays import Floats, Ints
 from mhkernels.kernels.state import INTEGER, Space
+from mhkernels.parameters.circular import unrolled
 from mhkernels.proposal.em import Attempt, Data
 from mhkernels.proposal.fitted import Fitted, Sample
 from mhkernels.proposal.fitting import refit
@@ -43,14 +44,17 @@ class Geometry:
         self.ladder: Floats | None = None
         self.structure: Structure | None = None
         self._fits: dict[bytes, Fitted] = {}
-        centres = np.array([mode.position for mode in self.modes] or [start])
+        centres = unrolled(np.array([m.position for m in self.modes] or [start]), space.period)
         factors = [self._embedded(mode) for mode in self.modes] or [np.eye(len(dense))]
         # Laplace's weights are rough, so each mode is first given a fair hearing.
         share = (self.mode_weights + 1 / len(centres)) / 2
         dof = np.full(len(centres), 6.0 + 2 * len(dense))
-        self._laplace = Mixture(share, centres[:, dense], np.array(factors), dof)
+        self._laplace = Mixture(
+            share, centres[:, dense], np.array(factors), dof, space.period[dense]
+        )
         # The shape around a mode, for local moves. Its tails make it robust to outliers.
-        self._local = Mixture.single(np.zeros(len(dense)), factors[0], dof[0])
+        zeros = np.zeros(len(dense))
+        self._local = Mixture.single(zeros, factors[0], dof[0], period=zeros)
         self.sd = np.ones(len(start))
         self.sd[dense] = row_norms(factors[0])
         self.reach = np.array([np.full(len(start), -np.inf), np.full(len(start), np.inf)])
@@ -84,13 +88,11 @@ class Geometry:
         if key not in self._fits:
             places, mixture = np.searchsorted(self.dense, on), self._laplace
             if self.sample is not None and len(self.modes) < 2:
-                mixture = replace(
-                    self._local, mean=(self.sample.weights @ self._dense_part())[None]
-                )
+                mean = self.sample.weights @ self._unrolled(self.sample)[:, self.dense]
+                mixture = replace(self._local, mean=mean[None])
             factors = np.array([triangular(factor[places]) for factor in mixture.factor])
-            self._fits[key] = Fitted(
-                on, replace(mixture, mean=mixture.mean[:, places], factor=factors)
-            )
+            mean, period = mixture.mean[:, places], self.space.period[on]
+            self._fits[key] = Fitted(on, replace(mixture, mean=mean, factor=factors, period=period))
             if self.sample is not None:
                 self._refit(key, self.sample)
         return self._fits[key]
@@ -101,14 +103,16 @@ class Geometry:
             rows = self.rng.choice(len(self.sample.weights), ARCHIVE_SIZE, p=self.sample.weights)
             return self.sample.positions[rows]
         positions = self.sd * self.rng.standard_normal((ARCHIVE_SIZE, len(self.sd)))
-        positions[:, self.dense] = self._laplace.draw(self.rng, ARCHIVE_SIZE).T
+        on_lines = replace(self._laplace, period=np.zeros(len(self.dense)))
+        positions[:, self.dense] = on_lines.draw(self.rng, ARCHIVE_SIZE).T
         return positions
 
     def learn(self, sample: Sample) -> None:
         """Take in a better sample."""
         self.sample = sample
         heavy = sample.heaviest()
-        low, high = heavy.positions.min(axis=0), heavy.positions.max(axis=0)
+        residuals = self._unrolled(heavy).copy()
+        low, high = residuals.min(axis=0), residuals.max(axis=0)
         self.reach = np.array([low - (high - low) / 4, high + (high - low) / 4])
         groups = np.zeros(len(heavy.weights), int)
         if len(self.modes) > 1:
@@ -117,10 +121,11 @@ class Geometry:
                 self.mode_weights = np.bincount(groups, heavy.weights, len(self.modes)).astype(
                     float
                 )
-        residuals = heavy.positions.copy()
         for group in np.unique(groups):
-            weights = heavy.weights * (groups == group)
-            residuals[groups == group] -= weights @ heavy.positions / weights.sum()
+            members = groups == group
+            weights = heavy.weights[members] / heavy.weights[members].sum()
+            positions = unrolled(residuals[members], self.space.period, weights)
+            residuals[members] = positions - weights @ positions
         sd = np.sqrt(heavy.weights @ residuals**2)
         self.sd = np.where(sd > 0, sd, self.sd / 10)
         if len(self.dense):
@@ -133,9 +138,8 @@ class Geometry:
         """For when what they were fitted to has proved misleading."""
         self._fits.clear()
 
-    def _dense_part(self) -> Floats:
-        assert self.sample is not None
-        return self.sample.positions[:, self.dense]
+    def _unrolled(self, sample: Sample) -> Floats:
+        return unrolled(sample.positions, self.space.period, sample.weights)
 
     def _refit(self, key: bytes, sample: Sample) -> None:
         if len(self._fits[key].on) < len(self.dense):

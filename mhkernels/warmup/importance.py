@@ -30,6 +30,7 @@ class _Round(NamedTuple):
     source: Fitted
     positions: Floats
     log_target: Floats
+    count: int  # of draws, including those that were void or overflowed and are left out
 
 
 def round_size(d: int, effort: float) -> int:
@@ -48,10 +49,10 @@ def refine(lab: Lab, geometry: Geometry, effort: float, most: float) -> float:
         fitted = geometry.fitted(on)
         source = fitted.guarded(EXPLORING_GUARD)
         positions = source.draw(lab.rng, count, lab.dimension)
-        positions = positions[(abs(positions) < 1e150).all(axis=1)]
-        if len(positions) < count / 2:  # the fit has run off to infinity
-            return 0.0
-        rounds.append(_Round(source, positions, lab.log_target(positions, wrap=False)))
+        usable = (abs(positions) < 1e150).all(axis=1)
+        if np.mean((abs(positions) >= 1e150).any(axis=1)) > 0.5 or not usable.any():
+            return 0.0  # the fit has run off to infinity
+        rounds.append(_Round(source, positions[usable], lab.log_target(positions[usable]), count))
         sample = _pooled(rounds[-int(np.clip(MOST_POOLED // count, 1, POOLED_ROUNDS)) :])
         if not sample.size > (least := 3 * len(on) + 10):
             setbacks += 1
@@ -101,8 +102,7 @@ def _pooled(rounds: list[_Round]) -> Sample:
     positions = np.vstack([one.positions for one in rounds])
     log_target = np.concatenate([one.log_target for one in rounds])
     sources = [
-        one.source.log_density(positions) + np.log(len(one.positions) / len(positions))
-        for one in rounds
+        one.source.log_density(positions) + np.log(one.count / len(positions)) for one in rounds
     ]
     log_source = log_sum_exp(np.array(sources))
     log_source[log_source < -1e300] = np.inf
@@ -136,5 +136,5 @@ def _efficiency(fitted: Fitted, drawn: _Round) -> float:
     log_target = log_target - log_target.max()
     ratio = log_target - drawn.source.log_density(positions)
     own_ratio = log_target - fitted.guarded(FINAL_GUARD).log_density(positions)
-    log_share = 2 * log_sum_exp(ratio) - log_sum_exp(ratio + own_ratio) - np.log(len(inside))
+    log_share = 2 * log_sum_exp(ratio) - log_sum_exp(ratio + own_ratio) - np.log(drawn.count)
     return float(np.nan_to_num(np.exp(min(log_share, 0.0))))

@@ -18,7 +18,7 @@ from mhkernels.engine.program import Turn, pack
 from mhkernels.engine.stepper import Stepper
 from mhkernels.kernels.evaluate import PENDING
 from mhkernels.kernels.state import Points, Trace
-from mhkernels.parameters.space import at_natural, at_positions, movable
+from mhkernels.parameters.space import at_positions, movable
 
 MOST_BATCH_VALUES = 2**21
 MOST_WINDOW_VALUES = 2**21
@@ -57,7 +57,7 @@ class Lab:
         budget: float,
     ) -> None:
         self.model, self.stepper, self.rng, self.budget = model, stepper, rng, budget
-        self.space = model.space._replace(origin=model.space.origin.copy())
+        self.space = model.space
         self.movable = np.flatnonzero(movable(self.space))
         self.spent = 0.0  # what was asked for, which a resumed run counts alike
         self._journal, self._cursor = journal, 0
@@ -66,18 +66,16 @@ class Lab:
     def dimension(self) -> int:
         return len(self.space.kind)
 
-    def log_target(self, positions: Floats, wrap: bool = True, jacobian: bool = True) -> Floats:
+    def log_target(self, positions: Floats) -> Floats:
         """The log density of positions, with -inf for NaN."""
         self._charge(len(positions))
         width = self.model.evaluator.output.width
         most = max(1, MOST_BATCH_VALUES // (width + self.dimension))
         results = np.empty(len(positions))
         for first in range(0, len(positions), most):
-            points = at_positions(self.space, positions[first : first + most], width, wrap)
+            points = at_positions(self.space, positions[first : first + most], width)
             self._evaluate(points, 1)
-            results[first : first + most] = points.values[:, 0]
-            if jacobian:
-                results[first : first + most] += points.log_jacobian
+            results[first : first + most] = points.values[:, 0] + points.log_jacobian
         return np.fmax(results, -np.inf)
 
     def points(self, positions: Floats) -> Points:
@@ -86,11 +84,6 @@ class Lab:
         points = at_positions(self.space, positions, self.model.evaluator.output.width)
         self._evaluate(points, points.values.shape[1])
         return points
-
-    def starts(self) -> Points:
-        """The user's starts, in the present periodic windows."""
-        given = self.model.points
-        return at_natural(self.space, given.natural)._replace(values=given.values)
 
     def run(
         self, turns: Sequence[Turn], points: Points, before: Chains | None, length: int, gain: float

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mhkernels.arrays import Floats, Ints
+from mhkernels.parameters.circular import unrolled
 from mhkernels.proposal.fitted import Fitted, Sample
 from mhkernels.proposal.linear import normalised
 from mhkernels.warmup.climb import climb
@@ -51,8 +52,9 @@ def funnel_drivers(fitted: Fitted, sample: Sample) -> Ints:
 def scout(lab: Lab, on: Ints, sample: Sample, drivers: Ints) -> tuple[Floats, list[Tail]]:
     """Points from Laplace's approximation to the other coordinates, all along each funnel."""
     heavy = sample.heaviest()
-    mean = heavy.weights @ heavy.positions
-    sd = np.sqrt(heavy.weights @ (heavy.positions - mean) ** 2)
+    positions = unrolled(heavy.positions, lab.space.period, heavy.weights)
+    mean = heavy.weights @ positions
+    sd = np.sqrt(heavy.weights @ (positions - mean) ** 2)
     free, scouts, found = np.setdiff1d(on, drivers), [np.empty((0, len(mean)))], []
     for driver, sign in product(drivers, (-1, 1)):
         position, frame = mean[None].copy(), np.diag(0.3 * sd[free])[None]

@@ -9,7 +9,8 @@ from operator import attrgetter
 import numpy as np
 
 from mhkernels.arrays import Bools, Floats, Ints
-from mhkernels.kernels.state import FREE, INTEGER, PERIODIC, Space
+from mhkernels.kernels.state import FREE, INTEGER, Space
+from mhkernels.parameters.circular import shortest
 from mhkernels.proposal.linear import invert, log_determinant, row_norms, triangular
 from mhkernels.warmup.climb import Ends, Objective, climb
 from mhkernels.warmup.lab import OutOfBudget
@@ -30,6 +31,7 @@ class Mode:
     on: Ints  # the continuous coordinates
     factor: Floats  # of the covariance in Laplace's approximation
     regular: bool  # whether that approximation has a basis
+    period: Floats  # of each coordinate, as in `Space`
 
     @cached_property
     def inverse(self) -> Floats:
@@ -39,9 +41,12 @@ class Mode:
     def log_mass(self) -> float:
         return self.value + float(log_determinant(self.factor))
 
+    def way_to(self, positions: Floats) -> Floats:
+        return shortest(positions - self.position, self.period)
+
     def radius(self, positions: Floats) -> Floats:
         """Squared, in standard deviations."""
-        return row_norms((positions[:, self.on] - self.position[self.on]) @ self.inverse.T) ** 2
+        return row_norms(self.way_to(positions)[:, self.on] @ self.inverse.T) ** 2
 
 
 def nearest(modes: Sequence[Mode], positions: Floats) -> Ints:
@@ -76,8 +81,7 @@ class Search:
         self.objective, self.space, self.on, self.rng = objective, space, on, rng
         self.by_height = by_height
         self.modes: list[Mode] = []
-        self._period = np.where(space.kind == PERIODIC, space.high - space.low, np.inf)
-        self._widest = np.minimum(WIDEST, self._period[on] / 4)
+        self._widest = np.where(space.period, space.period / 4, WIDEST)[on]
 
     def run(self, starts: Floats, values: Floats, disperse: bool) -> list[Mode]:
         starts, first = np.unique(starts, axis=0, return_index=True)
@@ -118,6 +122,11 @@ class Search:
         # Random points in many dimensions are all far away, so those need not start so near.
         progress = np.linspace(1 - 1 / np.sqrt(len(on)), 1, pairs)[:, None]
         offsets = near * (reach / near) ** progress * rng.standard_normal((pairs, len(on)))
+        # A circle has no far away: pairs are spread round it, and the last lies opposite.
+        angles = np.flatnonzero(space.period[on])
+        turns = rng.uniform(-0.5, 0.5, (pairs, len(angles)))
+        turns[-1] = 0.5
+        offsets[1:, angles] = (turns * space.period[on][angles])[1:]
         centres = starts[rng.integers(len(starts), size=pairs)]
         centres[::2] = best.position
         points = np.vstack([centres, centres])
@@ -165,13 +174,6 @@ class Search:
             avoid_spikes=not self.by_height,
         )
 
-    def _beside(self, mode: Mode, positions: Floats) -> Floats:
-        """The same points, with each angle as near the mode's as it can be written."""
-        if np.isinf(self._period).all():
-            return positions
-        turns = np.round((positions - mode.position) / self._period)
-        return np.asarray(positions - np.where(turns == 0, 0.0, turns * self._period))
-
     def _arrived(self, positions: Floats, values: Floats, iteration: int = 0) -> Bools:
         """Within the bulk of a known peak, and about as high as that peak predicts; or,
         having had time to choose a valley, with a straight rise all the way to the best one.
@@ -180,12 +182,12 @@ class Search:
         arrived = np.zeros(len(positions), bool)
         for mode in self.modes:
             if mode.regular:
-                drop = mode.radius(self._beside(mode, positions)) / 2
+                drop = mode.radius(positions) / 2
                 fits = abs(mode.value - values - drop) < 0.5 + 0.3 * drop
                 arrived |= fits & (drop < 2 + len(self.on)) & (values < mode.value + 0.05)
         if iteration >= SETTLING and iteration % 3 == 0 and self.modes[0].regular:
             best, left = self.modes[0], np.flatnonzero(~arrived)
-            way = self._beside(best, positions[left]) - best.position
+            way = best.way_to(positions[left])
             path = best.position + np.array([0.97, 0.8, 0.5, 0.25, 0.1])[:, None, None] * way
             heights = self.objective(path.reshape(-1, way.shape[1])).reshape(len(path), len(left))
             profile = np.vstack([values[left], heights, np.full(len(left), best.value)])
@@ -221,13 +223,14 @@ class Search:
         factor = triangular(ends.frame[k])
         if not (np.isfinite(factor).all() and np.all(np.diagonal(factor) > 0)):
             return
-        factor = self._checked(ends.position[k], ends.value[k], factor, bool(ends.regular[k]))
-        new = Mode(ends.position[k], float(ends.value[k]), self.on, factor, bool(ends.regular[k]))
+        position, value, regular = ends.position[k], float(ends.value[k]), bool(ends.regular[k])
+        factor = self._checked(position, value, factor, regular)
+        new = Mode(position, value, self.on, factor, regular, self.space.period)
         rank = attrgetter("value" if self.by_height else "log_mass")
         if self.modes:
             # With no valley between them, two ends lie on one hill: a ridge, a plateau or a wall.
             others = np.array([mode.position for mode in self.modes])
-            way = self._beside(new, others) - new.position
+            way = new.way_to(others)
             # Just beside each end too, where a narrow peak on a broad one has its valley.
             near = 1.5 / np.sqrt(new.radius(new.position + way) + 9)
             far = [1.5 / np.sqrt(m.radius(new.position[None])[0] + 9) for m in self.modes]

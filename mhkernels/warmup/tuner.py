@@ -11,8 +11,9 @@ from mhkernels import diagnostics
 from mhkernels.arrays import Floats, Ints
 from mhkernels.engine.chains import Chains, begin
 from mhkernels.engine.program import Step, Turn, pack
-from mhkernels.kernels.state import ACCEPTED, INTEGER, PERIODIC, SWAP, Space
+from mhkernels.kernels.state import ACCEPTED, INTEGER, SWAP, Space
 from mhkernels.moves import Componentwise
+from mhkernels.parameters.circular import shortest, unrolled
 from mhkernels.parameters.space import at_natural
 from mhkernels.proposal.fitted import Sample
 from mhkernels.terms.hierarchy import Hierarchy
@@ -44,7 +45,6 @@ class Tuning:
     """The frozen outcome of warm-up."""
 
     chains: Chains
-    origin: Floats  # of each periodic window
     modes: list[Mode]
     mode_weights: Floats
     tails: list[Tail]
@@ -93,16 +93,7 @@ class Tuner:
         modes = [] if self.discrete else geometry.modes
         weights = geometry.mode_weights[: len(modes)]
         efficiency = self.efficiency * repeats
-        return Tuning(
-            chains,
-            lab.space.origin,
-            modes,
-            weights,
-            geometry.tails,
-            geometry.reach,
-            efficiency,
-            lab.spent,
-        )
+        return Tuning(chains, modes, weights, geometry.tails, geometry.reach, efficiency, lab.spent)
 
     def _begin(self, disperse: bool) -> None:
         """Find the terms' structure or the modes, and put the chains where they should start."""
@@ -112,17 +103,11 @@ class Tuner:
         continuous = dense[space.kind[dense] != INTEGER]
         modes = []
         if len(continuous) and lab.model.repeatable and not self._by_terms(structure):
-            starts = lab.starts()
+            starts = lab.model.points
             values = starts.values[:, 0] + starts.log_jacobian
             search = Search(lab.log_target, space, continuous, lab.rng)
             modes = search.run(starts.position, values, disperse)
         best = modes[0].position if modes else cohort.positions[0]
-        if self.recipe.adaptive and np.any(circular := space.kind == PERIODIC):
-            period = (space.high - space.low)[circular]
-            space.origin[circular] = origin = best[circular] - period / 2
-            for mode in modes:
-                mode.position[circular] = origin + (mode.position[circular] - origin) % period
-            cohort.points = cohort.on_every_rung(lab.starts())
         if not modes and disperse and len(lab.model.start.points) == 1:
             cohort.scatter()
         self._adopt(Geometry(space, dense, best, modes, lab.rng), structure)
@@ -136,7 +121,6 @@ class Tuner:
 
     def _resume(self, lesson: Lesson) -> None:
         lab, tuning = self.lab, lesson.tuning
-        lab.space.origin[:] = tuning.origin
         self.cohort.tuned, self.cohort.points = tuning.chains, tuning.chains.walkers.points
         self.effort = 3.0**lesson.attempt
         structure, dense = self._survey()
@@ -205,7 +189,7 @@ class Tuner:
             if window is None or (kept := window.trace.draws.shape[1]) < 8:
                 return
             late = slice(kept // (2 if early else 5), None)
-            positions = window.trace.draws[:, late]
+            positions = unrolled(window.trace.draws[:, late], lab.space.period)
             if early:
                 geometry.forget_fits()
             ess = self._learn_from(positions)
@@ -244,7 +228,7 @@ class Tuner:
     def _learn_from(self, positions: Floats) -> Floats:
         """Update the geometry from chains' positions. Return the ESS of those that move."""
         lab, whole = self.lab, self.lab.space.kind == INTEGER
-        positions = positions.copy()
+        positions = unrolled(positions, lab.space.period).copy()
         cells = np.floor(positions[..., whole])
         positions[..., whole] = cells + lab.rng.random(cells.shape)
         ess = np.nan_to_num(diagnostics.screen(positions).ess_bulk, nan=1.0)
@@ -287,7 +271,8 @@ class Tuner:
                 return None
             # A thinned trace hides steps, and so can only understate the jumps.
             per_draw = step.cost * window.chains.iteration / window.trace.draws.shape[1]
-            jumps = np.diff(window.trace.draws[..., on], axis=1) / self.geometry.sd[on]
+            jumps = shortest(np.diff(window.trace.draws, axis=1), self.lab.space.period)
+            jumps = jumps[..., on] / self.geometry.sd[on]
             mixing.append(np.minimum(jumps**2, 8.0).mean(axis=(0, 1)) / per_draw)
         return np.array(mixing)
 
@@ -297,7 +282,8 @@ class Tuner:
         cost = sum(min(step.cost for step, _ in turn) for turn in turns)
         length = max(60, (500 + 50 * len(self.geometry.dense)) // cost)
         if window := self.cohort.run(turns, length, None):
-            ess = diagnostics.screen(window.trace.draws[..., self.lab.movable]).ess_bulk
+            positions = unrolled(window.trace.draws, self.lab.space.period)
+            ess = diagnostics.screen(positions[..., self.lab.movable]).ess_bulk
             if not np.isnan(ess).all():
                 slow = float(np.nanquantile(ess, 0.02))
                 self.efficiency = slow / (window.chains.iteration * self.cohort.count)
@@ -305,6 +291,8 @@ class Tuner:
 
 def beyond(space: Space, reach: Floats, point: Floats) -> bool:
     position = at_natural(space, point[None]).position[0]
+    middle = np.where(space.period, reach.mean(axis=0), 0.0)
+    position = middle + shortest(position - middle, space.period)
     return bool(np.any((position < reach[0]) | (position > reach[1])))
 
 

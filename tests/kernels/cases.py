@@ -63,7 +63,7 @@ def blocks(draw):
                 Interval(size=2),
                 Integer(np.floor(lower), np.floor(upper)),
                 Integer(np.floor(low), np.floor(low + width)),
-                Periodic(low, low + width, origin=draw(numbers(-3, 3))),
+                Periodic(low, low + width),
                 Ordered(draw(st.integers(2, 3)), lower, upper),
                 Simplex(draw(st.integers(2, 4))),
             ]
@@ -129,7 +129,7 @@ def factors(draw, size):
 
 
 @st.composite
-def fits(draw, on):
+def fits(draw, on, period):
     size, count = len(on), draw(st.integers(1, 3))
     weights = draw(table(count, 0.1, 1))
     mixture = Mixture(
@@ -137,12 +137,17 @@ def fits(draw, on):
         draw(table((count, size), -1, 1)),
         np.array([draw(factors(size)) for _ in range(count)]),
         np.array([draw(st.sampled_from([1.5, 2.0, 3.0, 7.5, 100.0])) for _ in range(count)]),
+        period,
     )
     drivers = draw(st.integers(0, min(2, size - 1)))
     centre, shift = draw(table((2, size), -1, 1))
     linear = np.tril(draw(table((size, size), -0.5, 0.5)), -1)
     square, slope, kink = np.tril(draw(table((3, size, drivers), -0.2, 0.2)), -1)
     offset, bend = draw(table(size, -0.5, 0.5)), draw(table((size, 2), 0, 0.4))
+    for values in (centre, shift, linear, linear.T, square, slope, kink, offset, bend):
+        values[period > 0] = 0.0  # a warp leaves angles alone
+    for values in (square, slope, kink):
+        values[:, period[:drivers] > 0] = 0.0
     warp = Warp(centre, shift, linear, square, slope, kink, offset, bend)
     return Fitted(on, mixture, warp if drivers else IDENTITY)
 
@@ -171,7 +176,8 @@ def steps(draw, case, kind):
     elif kind in SWEEPS:
         own["scale"] = draw(table(size, 0.05, 12))
     elif kind in (state.INDEPENDENT, state.CRANK_NICOLSON):
-        own |= {"fitted": draw(fits(on)), "scale": draw(numbers(0.05, 0.9)), "limit": 0.9}
+        fitted = draw(fits(on, case.space.period[on]))
+        own |= {"fitted": fitted, "scale": draw(numbers(0.05, 0.9)), "limit": 0.9}
     elif kind == state.ARCHIVE:
         archive = np.random.default_rng(0).standard_normal((7, len(case.centre)))
         own |= {"archive": archive, "steps": draw(table(size, 0.1, 3)), "setting": 0.1}

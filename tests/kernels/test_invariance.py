@@ -128,6 +128,6 @@ def test_a_fault_in_the_twin_is_caught(fault):
 
 
 class Drift(moves.Move):
-    def propose(self, u, scale, rng):
+    def propose(self, u, period, scale, rng):
         step = rng.normal(-0.25, 1.0)
         return u + step, 0.5 * step

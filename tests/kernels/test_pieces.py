@@ -84,8 +84,7 @@ def test_odd_densities_in_the_loop(kind, current, proposed):
 @given(case=cases(), data=st.data())
 def test_transforms_agree_with_their_twins(case, data):
     d, twin = len(case.centre), case.space
-    origin = np.array([getattr(block, "origin", 0.0) for block in twin.block_of])
-    space = read_bounds(bounds_of(case.blocks), Layout({"x": (d,)}))._replace(origin=origin)
+    space = read_bounds(bounds_of(case.blocks), Layout({"x": (d,)}))
     u = np.zeros(d)
     u[case.movable] = data.draw(table(len(case.movable), -4, 4)) + 0.001
     u = twin.wrapped(u)

@@ -45,8 +45,7 @@ def replay(case, turns, *, gain=0.0, thin=1, compile=False, twin=(Space, Walker)
     args, d = case.args(starts), starts.shape[1]
     density = Density(log_density, args, compile=compile)
     model = build_model(density, starts, None, bounds_of(case.blocks))
-    origin = np.array([getattr(block, "origin", 0.0) for block in case.space.block_of])
-    space = model.space._replace(origin=origin)
+    space = model.space
     users = [step for step in dict.fromkeys(all_steps) if step.kind == state.USER]
     numbered = {step: replace(step, setting=k) for k, step in enumerate(users)}
     turns = [[(numbered.get(step, step), weight) for step, weight in turn] for turn in turns]
@@ -107,7 +106,7 @@ EVERY_BLOCK = Case(
         Interval(0.0),
         Interval(-1.0, 2.0),
         Integer(-1.0, 3.0),
-        Periodic(0.0, 3.0, -1.0),
+        Periodic(0.0, 3.0),
         Ordered(2),
         Simplex(3),
     ],
@@ -150,13 +149,7 @@ def test_what_sample_tunes_and_runs_agrees_with_its_twin(moves, monkeypatch):
         fit = mh.sample(log_density, start, moves=moves, draws=5, warmup=300, seed=1, **options)
         longer = fit.extend(10)
     tuning = fit._run.tuning
-    space = Space(
-        [
-            replace(block, origin=tuning.origin[span.start]) if hasattr(block, "origin") else block
-            for block, span in case.space.parts
-        ]
-    )
-    target = Target(lambda x: log_density(x, *args), space)
+    target = Target(lambda x: log_density(x, *args), case.space)
     twin = Twin(target, packed[-1], tuning.chains, proposals=[drifting])
     twin.check_trace(each(lambda array: array[:, 5:], longer._run.rows))
     twin.check_state(longer._run.tuning.chains.walkers)

@@ -37,7 +37,8 @@ def bounds_of(blocks):
 
 def _fitted(fitted):
     ours, warp = fitted.mixture, fitted.warp
-    components = list(map(mixture.Student, ours.mean, ours.factor, ours.dof))
+    parts = zip(ours.mean, ours.factor, ours.dof, strict=True)
+    components = [mixture.Student(*part, ours.period) for part in parts]
     return {
         "mixture": mixture.Mixture(ours.weight, components),
         "warp": mixture.Warp(*(getattr(warp, field.name) for field in fields(mixture.Warp)))
