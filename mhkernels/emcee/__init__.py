@@ -3,7 +3,7 @@
 emcee is by Foreman-Mackey, Hogg, Lang and Goodman (2013). This layer shares no code with it.
 """
 
-from mhkernels.emcee import autocorr, backends, ensemble, moves, state, utils
+from mhkernels.emcee import autocorr, backends, ensemble, model, moves, pbar, state, utils
 from mhkernels.emcee.ensemble import EnsembleSampler, walkers_independent
 from mhkernels.emcee.state import State
 from mhkernels.emcee.version import __version__
@@ -15,7 +15,9 @@ __all__ = [
     "autocorr",
     "backends",
     "ensemble",
+    "model",
     "moves",
+    "pbar",
     "state",
     "utils",
     "walkers_independent",

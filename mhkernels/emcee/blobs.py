@@ -1,7 +1,9 @@
 """What a function returns after its log probability, as emcee's arrays."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,10 @@ from numpy.lib.recfunctions import unstructured_to_structured
 from numpy.typing import NDArray
 
 from mhkernels.arrays import Floats
+from mhkernels.emcee.arguments import is_extended
 
 Blob = tuple[Any, ...]
+LARGE = 2**53  # from here on, float64 cannot tell an integer from its neighbours
 
 
 def split(result: Any) -> tuple[float, Blob]:
@@ -35,26 +39,50 @@ def first_array(blobs: Sequence[Blob], log_prob: Floats, dtype: Any) -> NDArray[
     except ValueError:
         if dtype is not None and np.dtype(dtype) != object:
             raise
-        model = np.empty((0, len(models[0])), object)
-    kind = object if dtype is None and model.dtype.kind in "SU" else model.dtype
+        model = _ragged(models)
+    lossy = model.dtype.kind in "SU" or (model.dtype.kind in "fc" and has_large_integer(blobs))
+    kind = object if dtype is None and lossy else model.dtype
     array = np.zeros((len(blobs), *(n for n in model.shape[1:] if n != 1)), kind)
     if array.dtype.kind == "f":
         array[...] = np.nan
     for k, blob in enumerate(blobs):
         try:
-            array[k : k + 1] = like(array, [blob])
-        except (TypeError, ValueError):
+            array[k : k + 1] = _cast(array, [blob])
+        except (OverflowError, TypeError, ValueError):
             if log_prob[k] > -np.inf:
                 raise
     return array
 
 
-def like(model: NDArray[Any], blobs: Sequence[Blob]) -> NDArray[Any]:
-    """An array with a row for each blob, of the type and shape of the rows of `model`."""
+def _ragged(blobs: Sequence[Blob]) -> NDArray[Any]:
+    """Objects, with as many axes as the blobs have in common."""
+    try:
+        return np.array(blobs, object)
+    except ValueError:
+        return np.empty((0, len(blobs[0])), object)
+
+
+def like(model: NDArray[Any], blobs: Sequence[Blob], dtype: Any) -> NDArray[Any]:
+    """An array with a row for each blob, of the type and shape of the rows of `model`.
+
+    Unless the user chose a `dtype`, it holds objects if that type would change a large integer.
+    """
+    if dtype is not None or model.dtype.kind not in "fciub" or not has_large_integer(blobs):
+        return _cast(model, blobs)
+    exact = np.array(blobs, object).reshape(len(blobs), *model.shape[1:])
+    with contextlib.suppress(OverflowError):
+        if model.dtype.kind in "iu" and np.array_equal(array := _cast(model, blobs), exact):
+            return array
+    return exact
+
+
+def _cast(model: NDArray[Any], blobs: Sequence[Blob]) -> NDArray[Any]:
     shape, size = (len(blobs), *model.shape[1:]), math.prod(model.shape[1:])
     try:
-        if model.dtype == object and all(len(blob) == size for blob in blobs):
-            return np.fromiter((item for blob in blobs for item in blob), object).reshape(shape)
+        if model.dtype == object:
+            rows = [_unwrapped(blob, size) for blob in blobs]
+            if all(len(row) == size for row in rows):
+                return np.fromiter((item for row in rows for item in row), object).reshape(shape)
         return np.array(blobs, model.dtype).reshape(shape)
     except ValueError as error:
         raise ValueError(
@@ -63,14 +91,103 @@ def like(model: NDArray[Any], blobs: Sequence[Blob]) -> NDArray[Any]:
         ) from None
 
 
-def from_numbers(model: NDArray[Any], numbers: Floats) -> NDArray[Any]:
-    """As `like`, from a flat row of numbers for each blob."""
+def _unwrapped(items: Sequence[Any], size: int) -> Sequence[Any]:
+    """A lone tuple or list stands for its items, where several are wanted."""
+    while size > 1 and len(items) == 1 and isinstance(items[0], tuple | list):
+        items = items[0]
+    return items
+
+
+def from_numbers(
+    model: NDArray[Any], numbers: Floats, dtype: Any, exact: Callable[[Any], list[Blob]]
+) -> NDArray[Any]:
+    """As `like`, from a flat row of float64 for each blob.
+
+    Rows in which an integer may be rounded or may overflow are replaced by `exact(their indices)`.
+    """
+    if model.dtype == object:
+        return like(model, exact(np.arange(len(numbers))), dtype)
+    least, most, whole = _ranges(model.dtype)
+    beyond = (numbers < least) | (numbers > most)
+    if not beyond.any():
+        return _converted(model, numbers)
+    beyond &= np.isfinite(numbers)
+    # Large floats are common, so one witness for each column says which kind it holds.
+    witnesses = np.unique(beyond.argmax(axis=0)[beyond.any(axis=0)])
+    if not ((beyond & whole).any() or has_large_integer(exact(witnesses))):
+        return _converted(model, numbers)
+    doubtful = beyond.any(axis=1)
+    true = like(model, exact(np.flatnonzero(doubtful)), dtype)
+    array = _converted(model, np.where(doubtful[:, None], 0.0, numbers)).astype(true.dtype)
+    array[doubtful] = true
+    return array
+
+
+@cache
+def _ranges(dtype: np.dtype[Any]) -> tuple[Any, ...]:
+    """For each number in a `dtype`: the least and most that are safe, and whether it is whole."""
+    if dtype.names:
+        fields = [dtype[name] for name in dtype.names]
+        parts = [[np.tile(a, math.prod(one.shape)) for a in _ranges(one.base)] for one in fields]
+        return tuple(map(np.concatenate, zip(*parts, strict=True)))
+    if dtype.kind not in "iu":
+        return 1.0 - LARGE, LARGE - 1.0, False
+    limits = np.iinfo(dtype)
+    return max(1.0 - LARGE, limits.min), min(LARGE - 1.0, limits.max), True
+
+
+def _converted(model: NDArray[Any], numbers: Floats) -> NDArray[Any]:
     if model.dtype.names:
         return unstructured_to_structured(numbers, model.dtype)
     return numbers.astype(model.dtype).reshape(len(numbers), *model.shape[1:])
 
 
+def approximated(blob: Blob) -> Blob:
+    """With floats in place of integers that are too large for a row of numbers to take."""
+    most = np.finfo(np.float64).max.item()
+    return tuple(
+        np.asarray(np.clip(np.array(item, object), -most, most), float)
+        if has_large_integer(item)
+        else item
+        for item in blob
+    )
+
+
+def widened(old: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
+    """`old`, in a type that holds `new` as well without rounding an integer."""
+    if old.dtype == new.dtype or not {old.dtype.kind, new.dtype.kind} <= set("fciubO"):
+        return old
+    common = np.result_type(old, new)
+    lossy = common.kind in "fc" and has_large_integer((old, new))
+    return old.astype(object if lossy else common, copy=False)
+
+
+def has_large_integer(value: Any) -> bool:
+    """Whether there is an integer that float64 might round, at any depth."""
+    if isinstance(value, float):
+        return False
+    if isinstance(value, tuple | list):
+        return any(map(has_large_integer, value))
+    if isinstance(value, int | np.integer):
+        return abs(int(value)) >= LARGE
+    if not isinstance(value, np.ndarray):
+        return False
+    if value.dtype.kind in "iu":
+        return has_large_integer((value.min(initial=0), value.max(initial=0)))
+    return value.dtype.kind in "OV" and has_large_integer(value.tolist())
+
+
 def are_numbers(dtype: np.dtype[Any]) -> bool:
+    """Whether a row of float64 can carry blobs of this type."""
     if dtype.names:
         return all(are_numbers(dtype[name].base) for name in dtype.names)
-    return dtype.kind in "fiub"
+    return dtype.kind in "fiub" and not is_extended(dtype)
+
+
+def check_presence(found: bool, expected: bool) -> None:
+    """Refuse a point that has blobs where the walkers have none, or the reverse."""
+    if found != expected:
+        raise ValueError(
+            "log_prob_fn must return blobs at every point or at none, and a start that has a "
+            "log_prob must have its blobs too"
+        )

@@ -4,7 +4,6 @@ import contextlib
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,28 @@ from numpy.typing import ArrayLike
 
 from mhkernels import checks
 from mhkernels.arrays import Floats
+from mhkernels.density.compilation import give_up
+from mhkernels.emcee import arguments
 from mhkernels.emcee import blobs as blob_arrays
 from mhkernels.emcee.backends.backend import Backend, save
-from mhkernels.emcee.function import Caller, Function, check_numbers, read_names
+from mhkernels.emcee.function import (
+    Caller,
+    Function,
+    check_numbers,
+    ndarray_to_list_of_dicts,
+    read_names,
+)
 from mhkernels.emcee.moves import StretchMove
+from mhkernels.emcee.pbar import get_progress_bar
 from mhkernels.emcee.program import weighted_moves
+from mhkernels.emcee.python_runner import PythonRunner, why_python
 from mhkernels.emcee.runner import Memory, Runner
 from mhkernels.emcee.state import State
+from mhkernels.emcee.subclasses import overrides
+from mhkernels.emcee.utils import deprecated, deprecation_warning
 from mhkernels.exceptions import warn
+
+__all__ = ["EnsembleSampler", "ndarray_to_list_of_dicts", "walkers_independent"]
 
 WORST_CONDITION = 1e8
 
@@ -32,6 +45,7 @@ class EnsembleSampler:
     """
 
     _reached: Any  # the latest random state, if `_generator` has yet to be set to it
+    _told: str | None = None  # why the kernels were passed over, once the user has been warned
 
     def __init__(
         self,
@@ -62,7 +76,7 @@ class EnsembleSampler:
             "runtime_sortingfn= has no effect": runtime_sortingfn,
         }
         for message in (message for message, value in retired.items() if value is not None):
-            warn(message, DeprecationWarning)
+            deprecation_warning(message)
         if not callable(log_prob_fn):
             raise TypeError(f"log_prob_fn must be a function, not {log_prob_fn!r:.80}")
         if compile and (vectorize or pool is not None):
@@ -70,7 +84,7 @@ class EnsembleSampler:
                 "with vectorize or a pool the function runs as it is: drop compile=True"
             )
         if vectorize and parameter_names is not None:
-            raise ValueError("parameter_names is not supported with vectorize=True")
+            raise arguments.MismatchError("parameter_names is not supported with vectorize=True")
         self.nwalkers, self.ndim = checks.count("nwalkers", nwalkers), checks.count("ndim", ndim)
         self.pool, self.vectorize, self.blobs_dtype = pool, vectorize, blobs_dtype
         self.log_prob_fn = Function(log_prob_fn, [] if args is None else args, kwargs or {})
@@ -151,32 +165,36 @@ class EnsembleSampler:
     ) -> Iterator[State]:
         """Yield the `State` after every `thin_by` steps, `iterations` times or for ever if None.
 
-        The older `thin` yields every step, and stores every `thin`-th. No move needs `tune`.
+        The older `thin` yields every step, and stores every `thin`-th. With `tune`, each move's
+        `tune` method is called after its steps.
         """
         if iterations is None and store:
             raise ValueError("iterations=None runs for ever, so it needs store=False")
-        stride = checks.count("thin_by", thin_by) if thin is None else checks.count("thin", thin)
-        pause = stride if thin is None else 1
+        if thin is None:
+            stride = pause = arguments.count("thin_by", thin_by)
+        else:
+            deprecation_warning("thin= is deprecated: use thin_by=, which counts stored steps")
+            stride, pause = arguments.count("thin", thin), 1
         total = (
             math.inf if iterations is None else pause * checks.count("iterations", iterations, 0)
         )
         state = State(initial_state)
-        for name, given in {
-            "log_prob": log_prob0,
-            "random_state": rstate0,
-            "blobs": blobs0,
-        }.items():
+        for argument, name, given in (
+            ("log_prob0", "log_prob", log_prob0),
+            ("rstate0", "random_state", rstate0),
+            ("blobs0", "blobs", blobs0),
+        ):
             if given is not None:
+                deprecation_warning(f"{argument}= is deprecated: start from a State with {name}=")
                 setattr(state, name, given)
         self._complete(state, skip_initial_state_check or initial_state is self._previous_state)
-        if not (self._runner and self._runner.serves(self._moves, self._weights)):
-            self._runner = Runner(self._moves, self._weights, state.coords.shape, self._memory)
-        runner = self._runner
-        runner.prepare(self._caller(), state)
+        runner = self._runner_for(state, tune)
         if store:
+            _warn_of_rounding(state, self.backend)
             self.backend.grow(int(total // stride), state.blobs)
         done = 0
-        with _bar(progress, total, progress_kwargs or {}) as bar:
+        bar_options = {"total": None if iterations is None else total, **(progress_kwargs or {})}
+        with get_progress_bar(progress, **bar_options) as bar:
             while done < total:
                 most = pause - done % pause if _pausing else int(total - done)
                 steps = runner.advance(state, most, total - done)
@@ -185,8 +203,7 @@ class EnsembleSampler:
                 done += len(steps)
                 self._previous_state = state = steps.state(-1)
                 self._reached = state.random_state
-                if bar is not None:
-                    bar.update(len(steps))
+                bar.update(len(steps))
                 if done % pause == 0:
                     yield state
         runner.raise_any_error()
@@ -195,14 +212,14 @@ class EnsembleSampler:
         """Run `sample` to its end, and return the last `State`. None goes on from the last run."""
         if initial_state is None and (initial_state := self._previous_state) is None:
             raise ValueError("initial_state=None goes on from an earlier run, but there is none")
-        if getattr(self.sample, "__func__", None) is EnsembleSampler.sample and nsteps is not None:
+        if nsteps is not None and not overrides(self, EnsembleSampler, "sample"):
             options["_pausing"] = False
         states = self.sample(initial_state, iterations=nsteps, **options)
         return next(iter(deque(states, maxlen=1)), None)
 
     def compute_log_prob(self, coords: ArrayLike) -> tuple[Floats, Any]:
         """The log probability of each row of `coords`, and the blobs or None."""
-        points = checks.floats("coords", coords)
+        points = arguments.floats("coords", coords)
         if not np.isfinite(points).all():
             raise ValueError("a walker has a parameter that is NaN or infinite")
         values, blobs = self._caller().results(points.copy())
@@ -212,13 +229,29 @@ class EnsembleSampler:
         return log_prob, blob_arrays.first_array(blobs, log_prob, self.blobs_dtype)
 
     def _caller(self) -> Caller:
-        if type(self).compute_log_prob is not EnsembleSampler.compute_log_prob:
-            raise NotImplementedError("overriding compute_log_prob is not supported")
-        return Caller(self.log_prob_fn, self.parameter_names, self.pool, self.vectorize)
+        return Caller(
+            self.log_prob_fn, self.parameter_names, self.pool, self.vectorize, self.blobs_dtype
+        )
+
+    def _runner_for(self, state: State, tune: bool) -> Runner | PythonRunner:
+        """The kernels, ready to go on from `state`, unless only Python can do what is asked."""
+        caller, reason = self._caller(), why_python(self._moves, state, tune)
+        if overrides(self, EnsembleSampler, "compute_log_prob"):
+            reason = f"{type(self).__name__} has its own compute_log_prob method"
+        if reason is None:
+            if not (self._runner and self._runner.serves(self._moves, self._weights)):
+                self._runner = Runner(self._moves, self._weights, state.coords.shape, self._memory)
+            self._runner.prepare(caller, state)
+            return self._runner
+        compilable = self._memory.compile is not False and not self.vectorize and self.pool is None
+        if compilable and reason != self._told:
+            give_up(reason, self._memory.compile, "run")
+            self._told = reason
+        return PythonRunner(self._moves, self._weights, caller, self.compute_log_prob, tune)
 
     def _complete(self, state: State, trusted: bool) -> None:
         """Check a starting state, and fill in what it lacks."""
-        state.coords = checks.floats("initial_state", state.coords)
+        state.coords = arguments.floats("initial_state", state.coords)
         if state.coords.shape != (self.nwalkers, self.ndim):
             raise ValueError(
                 f"initial_state must have shape (nwalkers, ndim) = {self.nwalkers, self.ndim}, "
@@ -268,24 +301,61 @@ class EnsembleSampler:
         """For each parameter. The options are `thin`, `discard` and those of `integrated_time`."""
         return self.backend.get_autocorr_time(**options)
 
-    # The older names. `chain` and `lnprobability` have the walkers first.
-    chain = property(lambda self: self.get_chain().swapaxes(0, 1))
-    lnprobability = property(lambda self: self.get_log_prob().T)
-    blobs = property(lambda self: self.get_blobs())
-    flatchain = property(lambda self: self.get_chain(flat=True))
-    flatlnprobability = property(lambda self: self.get_log_prob(flat=True))
-    flatblobs = property(lambda self: self.get_blobs(flat=True))
-    acor = property(lambda self: self.get_autocorr_time())
+    @property
+    @deprecated("get_chain(), which has the steps first")
+    def chain(self) -> Any:
+        return self.get_chain().swapaxes(0, 1)
+
+    @property
+    @deprecated("get_log_prob(), which has the steps first")
+    def lnprobability(self) -> Any:
+        return self.get_log_prob().T
+
+    @property
+    @deprecated("get_blobs()")
+    def blobs(self) -> Any:
+        return self.get_blobs()
+
+    @property
+    @deprecated("get_chain(flat=True)")
+    def flatchain(self) -> Any:
+        return self.get_chain(flat=True)
+
+    @property
+    @deprecated("get_log_prob(flat=True)")
+    def flatlnprobability(self) -> Any:
+        return self.get_log_prob(flat=True)
+
+    @property
+    @deprecated("get_blobs(flat=True)")
+    def flatblobs(self) -> Any:
+        return self.get_blobs(flat=True)
+
+    @property
+    @deprecated("get_autocorr_time()")
+    def acor(self) -> Any:
+        return self.get_autocorr_time()
 
 
 def walkers_independent(coords: ArrayLike) -> bool:
     """Whether the walkers span the space, in whatever units its axes have."""
-    offsets = np.asarray(coords, np.float64) - np.mean(np.asarray(coords, np.float64), axis=0)
+    points = arguments.floats("coords", coords)
+    offsets = (points - points.mean(axis=0)).astype(np.float64, copy=False)
     widths = np.max(abs(offsets), axis=0)
     if not np.all((widths > 0) & (widths < np.inf)):
         return False
     offsets /= widths
     return bool(np.linalg.cond(offsets / np.linalg.norm(offsets, axis=0)) <= WORST_CONDITION)
+
+
+def _warn_of_rounding(state: State, backend: Any) -> None:
+    extended = arguments.is_extended
+    if extended(state.coords.dtype) and not extended(getattr(backend, "dtype", np.longdouble)):
+        warn(
+            f"The walkers are longdouble, but the backend rounds the stored chain to "
+            f"{np.dtype(backend.dtype)}. Use a new one, made with dtype=np.longdouble.",
+            RuntimeWarning,
+        )
 
 
 def _same_state(state: Any, known: Any) -> bool:
@@ -295,11 +365,3 @@ def _same_state(state: Any, known: Any) -> bool:
         and state[2:] == known[2:]
         and np.array_equal(state[1], known[1])
     )
-
-
-def _bar(progress: bool | str, total: float, options: Mapping[str, Any]) -> Any:
-    """A name such as "notebook" picks one of tqdm's modules."""
-    if not progress:
-        return contextlib.nullcontext()
-    module = import_module(f"tqdm.{progress}" if isinstance(progress, str) else "tqdm")
-    return module.tqdm(**{"total": None if total == math.inf else total, **options})

@@ -17,7 +17,8 @@ from mhkernels.arrays import Floats
 from mhkernels.density.backend import Backend, Halted, Report
 from mhkernels.density.call import Call, Slot
 from mhkernels.density.output import Output
-from mhkernels.emcee.blobs import Blob, split
+from mhkernels.emcee.arguments import MismatchError
+from mhkernels.emcee.blobs import Blob, approximated, check_presence, split
 
 # Kernels keep +inf for a row that is still to be evaluated, so this stands in for it.
 HIGHEST = sys.float_info.max
@@ -42,7 +43,7 @@ def read_names(names: Any, ndim: int) -> dict[str, Any] | None:
     read = dict(names) if isinstance(names, Mapping) else {n: i for i, n in enumerate(names)}
     used = {i for index in read.values() for i in np.ravel(index).tolist()}
     if used != set(range(ndim)):
-        raise ValueError(
+        raise MismatchError(
             f"parameter_names must cover all {ndim} parameters, each name once: {names}"
         )
     return read
@@ -50,6 +51,11 @@ def read_names(names: Any, ndim: int) -> dict[str, Any] | None:
 
 def _named(x: Floats, names: Mapping[str, Any]) -> dict[str, Any]:
     return {name: x[index] for name, index in names.items()}
+
+
+def ndarray_to_list_of_dicts(x: Floats, key_map: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Each row of `x` as a dict. `key_map` gives each name's index, or list of indices."""
+    return [_named(row, key_map) for row in x]
 
 
 def _by_name(x: Floats, names: Mapping[str, Any], f: Any, args: Any, kwargs: Any) -> Any:
@@ -68,6 +74,7 @@ class Caller:
     names: Mapping[str, Any] | None
     pool: Any
     vectorize: bool
+    blobs_dtype: Any
 
     def call(self, ndim: int) -> Call:
         """The call for one point, as the compiler takes it."""
@@ -85,7 +92,7 @@ class Caller:
         """Log probabilities and blobs for an array that the function may spoil; fewer if halted."""
         arguments: Any = points
         if self.names is not None:
-            arguments = [_named(x, self.names) for x in points]
+            arguments = ndarray_to_list_of_dicts(points, self.names)
         if self.vectorize:
             results = self.function(arguments)
             if type(results) is np.ndarray and results.ndim == 1 and results.dtype.kind == "f":
@@ -134,15 +141,12 @@ class PythonBackend(Backend):
             if not value < HIGHEST:
                 check_numbers([value], points[k : k + 1])
                 value = HIGHEST
-            if value > -math.inf and bool(blob) != bool(self.output.extras):
-                raise ValueError(
-                    "log_prob_fn must return blobs at every point or at none, and a start that "
-                    "has a log_prob must have its blobs too"
-                )
+            if value > -math.inf:
+                check_presence(bool(blob), bool(self.output.extras))
             if self.kept is not None:
                 rows[k, 1] = len(self.kept)
                 self.kept.append(tuple(b.copy() if type(b) is np.ndarray else b for b in blob))
             elif blob:
-                self.output.write((value, *blob), rows[k])
+                self.output.write((value, *approximated(blob)), rows[k])
             rows[k, 0] = value
         return 0

@@ -10,7 +10,7 @@ from mhkernels import checks
 from mhkernels.arrays import Floats, Ints, Words
 from mhkernels.density.abi import CALLBACK
 from mhkernels.density.evaluator import Evaluator, view
-from mhkernels.emcee.moves import Move, Propose
+from mhkernels.emcee.moves.move import Move, Propose
 from mhkernels.engine.program import Program, Step, pack
 from mhkernels.kernels.state import SWAP, USER
 
@@ -23,12 +23,6 @@ def weighted_moves(moves: Any) -> tuple[list[Move], Floats]:
         if not isinstance(move, Move):
             kind = f"{type(move).__module__}.{type(move).__name__}"
             raise TypeError(f"moves must come from mhkernels.emcee.moves, but one is a {kind}")
-        for method in ("propose", "update", "tune"):
-            if hasattr(move, method):
-                raise NotImplementedError(
-                    f"{type(move).__name__}.{method} is not supported: a move may only say what "
-                    "it proposes, through MHMove or RedBlueMove.get_proposal"
-                )
     weights = checks.floats("the weights of moves", [weight for _, weight in pairs])
     if not (np.all(weights >= 0) and 0 < weights.sum() < np.inf):
         raise ValueError(f"moves needs weights that are at least 0, and not all 0; got {weights}")

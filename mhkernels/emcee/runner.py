@@ -4,7 +4,6 @@ Steps are counted from the seed, and every epoch of them has streams of its own.
 is a seed and a count, and no draw depends on how a run is cut into calls.
 """
 
-import hashlib
 import math
 import operator
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from mhkernels.emcee import blobs
 from mhkernels.emcee.function import HIGHEST, Caller, PythonBackend, not_a_number
 from mhkernels.emcee.moves import Move
 from mhkernels.emcee.program import EnsembleProposer, staged
-from mhkernels.emcee.state import State, Steps, seed_and_count
+from mhkernels.emcee.state import State, Steps, digest, seed_and_count
 from mhkernels.engine.chains import Chains, begin, blank_trace, each
 from mhkernels.engine.stepper import Stepper
 from mhkernels.engine.threads import deferred_interrupt
@@ -120,7 +119,7 @@ class Runner:
 
     def _numeric_output(self, state: State) -> Output:
         if not blobs.are_numbers(state.blobs.dtype):
-            raise CompileError("its blobs are not all real numbers")
+            raise CompileError("its blobs are not all real numbers of one type, of at most 64 bits")
         best = state.coords[np.argmax(state.log_prob)]
         self.memory.example = self.memory.example or blobs.split(self.call(best))[1]
         try:
@@ -142,7 +141,7 @@ class Runner:
         self._ready = self._error = None
         self._mark, self._taken = _mark(state), 0
         self.seed, self.count = seed_and_count(state.random_state)
-        self.entropy = _digest(self.seed)
+        self.entropy = digest(self.seed)
         if self._place != (self.entropy, self.count, self.evaluator.output.width):
             self._open_epoch()
         self.chains.reached = self.chains.iteration
@@ -204,17 +203,19 @@ class Runner:
         if self.evaluator.compiled and not self._agrees(coords, values, accepted):
             return None
         log_prob = np.where(values[..., 0] < HIGHEST, values[..., 0], np.inf)
-        own = None if state.blobs is None else self._blobs(state.blobs, values, accepted)
+        own = None if state.blobs is None else self._blobs(state.blobs, coords, values, accepted)
         counts = range(self.count + 1, self.count + 1 + len(coords))
         return Steps(coords, log_prob, own, accepted, self.seed, counts)
 
-    def _blobs(self, before: Any, values: Floats, accepted: Bools) -> Any:
+    def _blobs(self, before: Any, coords: Floats, values: Floats, accepted: Bools) -> Any:
         """Each walker has the blob of its latest accepted candidate, or else that from before."""
-        extras = values[accepted][:, 1:]
+        extras, dtype = values[accepted][:, 1:], self.caller.blobs_dtype
         if self.kept is None:
-            new = blobs.from_numbers(before, extras)
+            new = blobs.from_numbers(
+                before, extras, dtype, lambda rows: self.caller.results(coords[accepted][rows])[1]
+            )
         else:
-            new = blobs.like(before, [self.kept[int(ticket)] for ticket in extras[:, 0]])
+            new = blobs.like(before, [self.kept[int(ticket)] for ticket in extras[:, 0]], dtype)
         places = np.tile(np.arange(self.walkers), (len(accepted), 1))
         places[accepted] = self.walkers + np.arange(len(new))
         return np.concatenate([before, new])[np.maximum.accumulate(places)]
@@ -237,11 +238,6 @@ class Runner:
 
 def _settings(moves: list[Move], weights: Floats) -> list[Any]:
     return [weights, *moves, *(value for move in moves for value in vars(move).values())]
-
-
-def _digest(seed: tuple[Any, ...]) -> int:
-    key = np.asarray(seed[1], "<u4").tobytes()
-    return int.from_bytes(hashlib.blake2b(key, digest_size=16).digest()) + int(seed[2])
 
 
 def _last_true(flags: Bools) -> tuple[int, int] | None:

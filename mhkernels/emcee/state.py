@@ -1,5 +1,6 @@
 """The ensemble at one step, and over a run of steps."""
 
+import hashlib
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
@@ -85,3 +86,9 @@ def seed_and_count(random_state: tuple[Any, ...]) -> tuple[tuple[Any, ...], int]
     """
     *seed, has_spare, spare = random_state
     return tuple(seed), int(spare) if not has_spare and spare > 0 else 0
+
+
+def digest(seed: tuple[Any, ...]) -> int:
+    """One whole number that stands for a seed."""
+    key = np.asarray(seed[1], "<u4").tobytes()
+    return int.from_bytes(hashlib.blake2b(key, digest_size=16).digest()) + int(seed[2])

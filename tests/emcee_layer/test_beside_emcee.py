@@ -1,5 +1,7 @@
 """One script, run by the real package and by ours."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -85,6 +87,8 @@ BLOBS = {
     "array": (lambda x: (gaussian(x), np.outer(x, x)), {}),
     "in an array": (lambda x: np.array(with_blobs(x)), {"compile": False}),
     "ragged": (lambda x: (gaussian(x), x, x[0]), {}),
+    "ragged tuple": (lambda x: (gaussian(x), (x[0], x)), {}),
+    "tuple with text": (lambda x: (gaussian(x), (x, "text")), {}),
     "text": (lambda x: (gaussian(x), f"{x[0]:.3f}"), {}),
     "dict": (lambda x: (gaussian(x), {"first": x[0]}), {}),
     "objects": (lambda x: (gaussian(x), x), {"blobs_dtype": object}),
@@ -113,7 +117,9 @@ def test_results_have_emcees_forms_and_belong_to_their_points(real, name):
             )
 
 
-@pytest.mark.parametrize("options", [{"thin_by": 3}, {"thin": 3}, {"store": False}])
+@pytest.mark.parametrize(
+    "options", [{"thin_by": 3}, {"thin_by": 2.5}, {"thin": 3}, {"store": False}]
+)
 def test_thinning_yields_and_stores_as_many(real, options):
     made = [sampler(package=package) for package in (emcee, real)]
     yields = [len(list(one.sample(START, iterations=10, **options))) for one in made]
@@ -161,6 +167,50 @@ def test_mistakes_raise_the_same_type(real, script):
             script(package)
         names.append(caught.type.__name__)
     assert names[0] == names[1]
+
+
+@pytest.mark.parametrize(
+    ("script", "ours"),
+    [
+        (lambda e: sampler(package=e, parameter_names=["a"]), ValueError),
+        (lambda e: sampler(package=e, parameter_names=["a", "a"]), ValueError),
+        (lambda e: sampler(package=e, parameter_names={"a": 0, "b": 2}), ValueError),
+        (lambda e: sampler(package=e, parameter_names=["a", "b"], vectorize=True), ValueError),
+        (lambda e: e.utils.sample_ball([0, 0], [1, 1, 1]), ValueError),
+        (lambda e: sampler(package=e).run_mcmc(START, 1, thin_by=0.1), TypeError),
+        (lambda e: sampler(package=e).run_mcmc(START, 1, thin=0.1), TypeError),
+        (lambda e: e.moves.GaussianMove([[1.0, 0.0], [1.0]]), TypeError),
+    ],
+)
+def test_other_mistakes_are_caught_as_emcees_type_and_as_ours(real, script, ours):
+    with pytest.raises((AssertionError, ValueError)) as theirs:
+        script(real)
+    with pytest.raises(theirs.type) as caught:
+        script(emcee)
+    assert isinstance(caught.value, ours)
+
+
+OLDER = ["chain", "flatchain", "lnprobability", "flatlnprobability", "blobs", "flatblobs", "acor"]
+RETIRED = ["a", "threads", "live_dangerously", "runtime_sortingfn"]
+STARTS = {"thin": 2, "log_prob0": np.zeros(8), "rstate0": (), "blobs0": np.zeros((8, 2))}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        *(lambda e, n=n: getattr(run(steps=1, package=e), n) for n in OLDER),
+        *(lambda e, n=n: sampler(package=e, **{n: 2}) for n in RETIRED),
+        *(lambda e, n=n: sampler(package=e).run_mcmc(START, 2, **{n: STARTS[n]}) for n in STARTS),
+        lambda e: e.utils.sample_ball([0, 0], [1, 1]),
+        lambda e: e.utils.sample_ellipsoid([0, 0], np.eye(2)),
+    ],
+)
+def test_what_is_deprecated_warns_at_the_users_line(real, script):
+    for package in (real, emcee):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            script(package)
+        (warning,) = (one for one in caught if one.category is DeprecationWarning)
+    assert warning.filename in (__file__, run.__code__.co_filename)
 
 
 def test_autocorrelation_times_are_the_same(real):

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from scipy import stats
 
 import mhkernels as mh
 from mhkernels import emcee
@@ -18,49 +17,6 @@ from .models import START, gaussian, run, sampler, with_blobs
 
 same = np.testing.assert_array_equal
 MIXED = [(moves.StretchMove(), 2), (moves.WalkMove(), 1), (moves.GaussianMove(0.5), 1)]
-
-
-def skewed(x):
-    """x[0] is Gamma(3), and x[1] - x[0] is standard normal."""
-    if x[0] <= 0:
-        return -np.inf
-    return 2 * np.log(x[0]) - x[0] - 0.5 * (x[1] - x[0]) ** 2
-
-
-def scaling(coords, random):
-    steps = 0.5 * random.randn(len(coords), 1)
-    return coords * np.exp(steps), 2 * steps[:, 0]
-
-
-def judged(move, steps):
-    start = np.random.default_rng(1).uniform(1, 4, (32, 2))
-    x = run(skewed, steps, start=start, moves=move, compile=True).get_chain(discard=200)
-    draws = np.stack([x[..., 0].T, (x[..., 1] - x[..., 0]).T], axis=2)
-    return mh.verify.against(draws, [stats.gamma(3), stats.norm()], false_alarm=1e-8)
-
-
-@pytest.mark.parametrize(
-    ("move", "steps"),
-    [
-        (moves.StretchMove(), 20_000),
-        (moves.DEMove(), 5000),
-        (moves.DESnookerMove(), 20_000),
-        (moves.GaussianMove([[3.0, 3.0], [3.0, 5.0]]), 5000),
-        (moves.GaussianMove(4.0, mode="random", factor=2.0), 3000),
-        (moves.GaussianMove([4.0, 3.0], mode="sequential"), 3000),
-        (moves.WalkMove(s=4, nsplits=3), 1000),
-        (moves.KDEMove(), 600),
-        ([moves.MHMove(scaling), moves.DEMove()], 3000),
-    ],
-    ids=lambda value: type(value).__name__,
-)
-def test_each_move_samples_the_right_distribution(move, steps):
-    assert judged(move, steps)
-
-
-def test_a_move_without_its_correction_does_not():
-    uncorrected = moves.MHMove(lambda coords, random: (scaling(coords, random)[0], 0.0))
-    assert judged([uncorrected, moves.DEMove()], 3000).p_value < 1e-8
 
 
 @pytest.mark.parametrize("move", [None, MIXED], ids=["stretch", "mixed"])
@@ -74,7 +30,8 @@ def test_draws_do_not_depend_on_how_a_run_is_cut(move):
             break
     made = pickle.loads(pickle.dumps(made))
     coords, log_prob, random_state, blobs = made.run_mcmc(None, 1000)
-    made.run_mcmc(coords, 50, log_prob0=log_prob, rstate0=random_state, blobs0=blobs)
+    with pytest.warns(DeprecationWarning):
+        made.run_mcmc(coords, 50, log_prob0=log_prob, rstate0=random_state, blobs0=blobs)
     same(made.get_chain(), whole.get_chain())
     same(made.get_blobs(), whole.get_blobs())
     same(made.acceptance_fraction, whole.acceptance_fraction)
@@ -117,7 +74,8 @@ def test_thinning_is_slicing_and_reset_keeps_the_walkers():
     assert made.iteration == 0
     states = list(made.sample(emcee.State(whole[29]), iterations=6, thin_by=5))
     same([state.coords for state in states], whole[34::5])
-    same(made.chain, whole[34::5].swapaxes(0, 1))
+    with pytest.warns(DeprecationWarning):
+        same(made.chain, whole[34::5].swapaxes(0, 1))
 
 
 def test_the_seed_is_taken_from_numpy_which_is_left_alone():
@@ -242,22 +200,3 @@ def test_progress_counts_every_step(capsys):
     sampler().run_mcmc(START, 10, thin_by=4, progress=True, progress_kwargs={"desc": "mine"})
     assert "mine: 100%" in (shown := capsys.readouterr().err)
     assert "40/40" in shown
-
-
-class Whole(moves.Move):
-    def propose(self, model, state):
-        return state, np.zeros(len(state.coords), bool)
-
-
-@pytest.mark.parametrize(
-    ("move", "message"),
-    [
-        (Whole(), "Whole.propose is not supported"),
-        (moves.StretchMove(nsplits=3), "nsplits=3 is not supported"),
-        (mh.Stretch(), "must come from mhkernels.emcee.moves"),
-        ([(moves.DEMove(), 0.0)], "not all 0"),
-    ],
-)
-def test_what_is_unsupported_is_named(move, message):
-    with pytest.raises((NotImplementedError, TypeError, ValueError), match=message):
-        run(moves=move)

@@ -7,7 +7,9 @@ import numpy as np
 from mhkernels import checks
 from mhkernels.arrays import Floats
 from mhkernels.emcee.autocorr import integrated_time
+from mhkernels.emcee.blobs import widened
 from mhkernels.emcee.state import State, Steps
+from mhkernels.emcee.subclasses import overrides
 
 NOTHING_STORED = "no steps are stored: run the sampler first, with store=True"
 
@@ -74,6 +76,8 @@ class Backend:
         self._check_blobs(blobs)
         if blobs is not None and self.blobs is None:
             self.blobs = np.empty((0, *blobs.shape), blobs.dtype)
+        elif blobs is not None and (shape := self.blobs.shape[2:]) != blobs.shape[1:]:
+            raise ValueError(f"the backend has blobs of shape {shape}, not {blobs.shape[1:]}")
         length = self.iteration + ngrow
         for name in ("chain", "log_prob", "blobs"):
             old = getattr(self, name)
@@ -92,8 +96,12 @@ class Backend:
 
     def save_step(self, state: State, accepted: Any) -> None:
         """Append one step."""
-        if (np.shape(state.coords), np.shape(accepted)) != (self.shape, self.shape[:1]):
-            raise ValueError(f"the step does not fit a backend of shape {self.shape}")
+        shape = self.shape
+        lengths = {np.shape(state.log_prob), np.shape(accepted)}
+        if state.blobs is not None:
+            lengths.add(np.shape(state.blobs)[:1])
+        if np.shape(state.coords) != shape or lengths != {shape[:1]}:
+            raise ValueError(f"the step does not fit a backend of shape {shape}")
         self._check_blobs(state.blobs)
         parts = {"chain": state.coords, "log_prob": state.log_prob, "blobs": state.blobs}
         arrays = {name: np.asarray(one)[None] for name, one in parts.items() if one is not None}
@@ -104,8 +112,14 @@ class Backend:
 
     def _append(self, arrays: dict[str, Any], accepted: Any, random_state: Any) -> None:
         stop = self.iteration + len(arrays["chain"])
-        if stop > len(self.chain):
-            self.grow(stop - self.iteration, arrays["blobs"][0] if "blobs" in arrays else None)
+        blobs, room = arrays.get("blobs"), len(self.chain)
+        if blobs is not None and self.blobs is not None and blobs.dtype != self.blobs.dtype:
+            stored = widened(self.blobs[: self.iteration], blobs)
+            if stored.dtype != self.blobs.dtype:
+                self.blobs, room = stored, 0
+        if stop > room:
+            ngrow = max(stop, len(self.chain)) - self.iteration
+            self.grow(ngrow, None if blobs is None else blobs[0])
         for name, array in arrays.items():
             getattr(self, name)[self.iteration : stop] = array
         self.accepted += accepted
@@ -124,7 +138,7 @@ class Backend:
 
 def save(backend: Any, steps: Steps) -> None:
     """All at once, unless the backend has a `save_step` of its own, which sees each of them."""
-    if getattr(backend.save_step, "__func__", None) is not Backend.save_step:
+    if overrides(backend, Backend, "save_step"):
         for row, accepted in enumerate(steps.accepted):
             backend.save_step(steps.state(row), accepted)
     elif len(steps):

@@ -1,5 +1,6 @@
 """The chain in an HDF5 file, laid out so that emcee reads it and goes on with it."""
 
+import io
 import os
 import tempfile
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mhkernels.emcee.backends.backend import Backend
+from mhkernels.emcee.blobs import has_large_integer
 from mhkernels.emcee.version import __version__
 
 RANDOM_STATE = "random_state_{}"
@@ -18,6 +20,17 @@ def _h5py() -> Any:
     except ImportError as error:
         raise ImportError("HDFBackend needs h5py: pip install 'mhkernels[hdf]'") from error
     return h5py
+
+
+def does_hdf5_support_longdouble() -> bool:
+    """Whether h5py is installed, and gives `longdouble` back as it was written."""
+    try:
+        h5py = _h5py()
+    except ImportError:
+        return False
+    with h5py.File(io.BytesIO(), "w") as file:
+        file["probe"] = written = 1 + np.full(1, np.finfo(np.longdouble).eps)
+        return bool(file["probe"].dtype == written.dtype and file["probe"][0] == written[0])
 
 
 class HDFBackend(Backend):
@@ -34,7 +47,7 @@ class HDFBackend(Backend):
     ) -> None:
         _h5py()
         self.filename, self.name, self.read_only = filename, name, read_only
-        self.dtype = np.float64 if dtype is None else dtype
+        self.dtype = dtype
         self.compression, self.compression_opts = compression, compression_opts
 
     def open(self, mode: str = "r") -> Any:
@@ -49,6 +62,17 @@ class HDFBackend(Backend):
             return False
         with self.open() as file:
             return self.name in file
+
+    @property
+    def dtype(self) -> Any:
+        """The type of the chain in the file. One that is set applies from the next `reset`."""
+        if self.initialized:
+            return self._read("chain", slice(0)).dtype
+        return np.float64 if self._dtype is None else self._dtype
+
+    @dtype.setter
+    def dtype(self, dtype: Any) -> None:
+        self._dtype = dtype
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -72,7 +96,11 @@ class HDFBackend(Backend):
         return bool(self._attributes("has_blobs")[0])
 
     def reset(self, nwalkers: int, ndim: int) -> None:
+        dtype = self._dtype
         with self.open("a") as file:
+            if dtype is None:
+                earlier = file.get(f"{self.name}/chain")
+                dtype = np.float64 if earlier is None else earlier.dtype
             if self.name in file:
                 del file[self.name]
             group = file.create_group(self.name)
@@ -80,8 +108,8 @@ class HDFBackend(Backend):
                 version=__version__, nwalkers=nwalkers, ndim=ndim, has_blobs=False, iteration=0
             )
             group["accepted"] = np.zeros(nwalkers)
-            self._create(group, "chain", (nwalkers, ndim), self.dtype)
-            self._create(group, "log_prob", (nwalkers,), self.dtype)
+            self._create(group, "chain", (nwalkers, ndim), dtype)
+            self._create(group, "log_prob", (nwalkers,), dtype)
 
     def grow(self, ngrow: int, blobs: Any) -> None:
         self._check_blobs(blobs)
@@ -124,6 +152,8 @@ class HDFBackend(Backend):
             stop = first + len(arrays["chain"])
             for name, array in arrays.items():
                 dataset = group[name]
+                if name == "blobs" and array.dtype != dataset.dtype.base:
+                    _refuse_large_integers(array, dataset.dtype.base)
                 if len(dataset) < stop:
                     dataset.resize(stop, axis=0)
                 dataset[first:stop] = array
@@ -132,6 +162,15 @@ class HDFBackend(Backend):
                 attributes.modify(RANDOM_STATE.format(k), part)
             # The count goes last, so it never covers a step that is not there.
             attributes.modify("iteration", stop)
+
+
+def _refuse_large_integers(blobs: Any, dtype: Any) -> None:
+    """A dataset cannot change its type, and HDF5 would round or clip them without a word."""
+    if has_large_integer(blobs):
+        raise OverflowError(
+            f"the file keeps blobs as {dtype}, which may not hold an integer among them exactly: "
+            "start again with a blobs_dtype that does"
+        )
 
 
 class TempHDFBackend:
