@@ -30,8 +30,25 @@ def positive(name: str, value: Any) -> float:
     return float(value)
 
 
+def unit_of(value: Any) -> str:
+    """The unit of a quantity or a time, or of the first in a list. Empty for plain numbers."""
+    if isinstance(value, list | tuple):
+        return next(filter(None, map(unit_of, value)), "")
+    if isinstance(value, float | int) or hasattr(type(value), "iloc"):  # a label is no unit
+        return ""
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "mM":
+        return str(value.dtype)
+    unit = getattr(value, "unit", getattr(value, "units", None))
+    return "" if unit is None or isinstance(unit, str) else str(unit).replace("dimensionless", "")
+
+
 def floats(name: str, value: Any) -> Floats:
     """A fresh float64 array."""
+    if unit := unit_of(value):
+        raise TypeError(
+            f"{name} is in {unit}, but must hold plain numbers: drop the unit, as with .value or "
+            ".magnitude, and put it back inside the function if that needs it"
+        )
     try:
         if np.iscomplexobj(value) or isinstance(value, str) or value is None:
             raise TypeError(f"got {value!r:.60}")

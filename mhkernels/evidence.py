@@ -16,6 +16,7 @@ from mhkernels.proposal.fitted import Sample
 from mhkernels.warmup.geometry import MOST_DENSE, Geometry
 from mhkernels.warmup.importance import EXPLORING_GUARD
 from mhkernels.warmup.lab import Lab
+from mhkernels.warmup.search import Mode, Search
 from mhkernels.warmup.tuner import beyond
 
 MOST_DRAWS = 40_000
@@ -33,12 +34,9 @@ class LogNormalizer(NamedTuple):
 
 def log_normalizer(run: Run, model: Model) -> LogNormalizer:
     """The proposal is fitted to each chain's first half, and bridged to its second."""
-    if run.tuning is None or run.problems:
-        raise ValueError("log_normalizer needs a converged fit. " + " ".join(run.problems))
-    tuning, rows = run.tuning, run.rows
+    rows = run.rows
     rng = np.random.default_rng([run.settings.seed, 2**32])
     lab = Lab(model, Stepper(model.evaluator, available_cores()), [], rng, np.inf)
-    model.evaluator.excused = lambda point: beyond(lab.space, tuning.reach, point)
     if len(lab.movable) > MOST_DENSE or not model.repeatable:
         raise ValueError(
             f"log_normalizer needs a repeatable function of at most {MOST_DENSE} parameters"
@@ -55,17 +53,31 @@ def log_normalizer(run: Run, model: Model) -> LogNormalizer:
         early = unrolled(positions[:, :half], lab.space.period)
         size = float(np.nanmedian(diagnostics.screen(early[..., lab.movable]).ess_bulk))
         early = early.reshape(-1, d)
-        geometry = Geometry(lab.space, lab.movable, early[0], tuning.modes, rng)
+        geometry = Geometry(lab.space, lab.movable, early[0], _modes(run, lab), rng)
         for _ in range(3):
             geometry.learn(
                 Sample(early, np.full(len(early), 1 / len(early)), min(size, len(early)))
             )
             geometry.fitted(lab.movable)
+        reach = run.tuning.reach if run.tuning else geometry.reach
+        model.evaluator.excused = lambda point: beyond(lab.space, reach, point)
         proposal = geometry.fitted(lab.movable).guarded(EXPLORING_GUARD)
         fresh = proposal.draw(rng, int(np.clip(2 * size, 2000, MOST_DRAWS)), d)
         proposed = lab.log_target(fresh) - proposal.log_density(fresh)
+        if not model.confirm(flat[-1:], np.empty((1, 0)), float(rows.values[..., 0].min())):
+            return log_normalizer(run, model)
         late = proposal.log_density(positions[:, half:].reshape(-1, d)).reshape(chains, -1)
         return _bridge(log_target[:, half:] - late, np.fmax(proposed, -np.inf), size)
+
+
+def _modes(run: Run, lab: Lab) -> list[Mode]:
+    """Another release's run has only their places, so their shapes are measured again."""
+    if run.tuning or not run.relic or not len(run.relic.modes):
+        return run.tuning.modes if run.tuning else []
+    tops = at_natural(lab.space, run.relic.modes[:, 2:]).position
+    with lab.model.evaluator.probing():
+        search = Search(lab.log_target, lab.space, lab.movable, lab.rng)
+        return search.run(tops, lab.log_target(tops), disperse=False)
 
 
 def _bridge(drawn: Floats, proposed: Floats, size: float) -> LogNormalizer:

@@ -1,9 +1,8 @@
 """The result of sampling."""
 
-import contextlib
 import html
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 from types import ModuleType
@@ -15,14 +14,15 @@ from mhkernels import checks
 from mhkernels.arrays import Bools, Floats
 from mhkernels.density.failures import Failure
 from mhkernels.density.model import Density, as_args
-from mhkernels.driver.driver import Limits
-from mhkernels.driver.job import Job, Loaded, load_job
+from mhkernels.driver.job import Job, loading
+from mhkernels.driver.limits import Limits
 from mhkernels.driver.run import Goal, Run
 from mhkernels.driver.session import aimed, conduct, judged
 from mhkernels.driver.verdict import terms_tip
 from mhkernels.engine.chains import check_size
 from mhkernels.kernels.state import ACCEPTED, INTEGER
 from mhkernels.parameters.layout import Layout, Names
+from mhkernels.watch import Watch
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -181,8 +181,7 @@ class Fit:
         elif ess is not None:
             run = aimed(run, Goal(checks.positive("ess", ess), None))
         run.may_restart &= run.kept == 0
-        with contextlib.closing(self._loaded(log_density, function)) as loaded:
-            fit = produce(loaded, run, limits, checkpoint)
+        fit = produce(_job_for(run, self._job, log_density, function), run, limits, checkpoint)
         return self._like(fit._run, fit._job)
 
     def log_normalizer(
@@ -195,8 +194,12 @@ class Fit:
         """
         from mhkernels.evidence import log_normalizer
 
-        with contextlib.closing(self._loaded(log_density, function)) as loaded:
-            return log_normalizer(self._run, loaded.model)
+        run = self._run
+        job = _job_for(run, self._job, log_density, function)
+        if run.problems:
+            raise ValueError("log_normalizer needs a converged fit. " + " ".join(run.problems))
+        with Watch(run.layout.describe), loading(job, run) as loaded:
+            return log_normalizer(run, loaded.model)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz file, which `mh.load` reopens."""
@@ -224,18 +227,6 @@ class Fit:
         fit = object.__new__(type(self))
         vars(fit).update(vars(self), _run=run, _job=job, _summaries={})
         return fit
-
-    def _loaded(self, log_density: Callable[..., Any] | None, given: Mapping[str, Any]) -> Loaded:
-        run = self._run
-        run.check_resumable()
-        loaded = load_job(_job_for(run, self._job, log_density, dict(given)), run.start, run.space)
-        try:
-            loaded.check_same_moves(run)
-            loaded.check_same_function(run)
-        except BaseException:
-            loaded.close()
-            raise
-        return loaded
 
     def _headline(self) -> str:
         chains, length, d = self.draws.shape
@@ -303,14 +294,14 @@ def _job_for(run: Run, job: Job | None, function: Any, given: dict[str, Any]) ->
         raise TypeError(f"{min(unknown)}= cannot be changed once a run has begun")
     given["args"] = as_args(given.get("args", job.density.args))
     given["kwargs"] = dict(given.get("kwargs") or job.density.kwargs)
-    if not run.compiled:
+    if run.begun and not run.compiled:
         given.setdefault("compile", False)
     density = replace(job.density, function=function or job.density.function, **given)
     return Job.of(density, moves, derived, threads)
 
 
 def produce(
-    loaded: Loaded,
+    job: Job,
     run: Run,
     limits: Limits,
     checkpoint: str | os.PathLike[str] | None,
@@ -318,9 +309,9 @@ def produce(
 ) -> Fit:
     def keep(partial: Run) -> None:
         global _interrupted
-        _interrupted = Fit(partial, loaded.job)
+        _interrupted = Fit(partial, job)
 
-    return Fit(conduct(loaded, run, limits, checkpoint, keep, any_seed), loaded.job)
+    return Fit(conduct(job, run, limits, checkpoint, keep, any_seed), job)
 
 
 def last_fit() -> Fit | None:

@@ -4,19 +4,22 @@ Only `reduction` sets fastmath: the accept rule relies on infinities and NaN.
 """
 
 import contextlib
+import hashlib
 import inspect
+import pickle
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching
+from numba.core import caching, serialize
 from numba.extending import register_jitable
 
 from mhkernels.cache import PACKAGE, cache_folder, source_hash
 from mhkernels.pipeline import KernelPipeline, PiecePipeline
+from mhkernels.watch import in_background
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -49,10 +52,21 @@ def subroutine(function: F) -> F:
 
 def kernel(function: F) -> F:
     """A loop that Python calls. It releases the GIL, and is cached on disk."""
+    if numba.config.DISABLE_JIT:
+        return cast(F, _refuse_to_interpret)
     dispatcher = numba.njit(nogil=True, **OPTIONS | {"pipeline_class": KernelPipeline})(function)
-    if not numba.config.DISABLE_JIT and cache_folder("kernels") is not None:
+    if cache_folder("kernels") is not None:
         dispatcher._cache = _KernelCache(function)
+    compile_for = dispatcher._compile_for_args
+    dispatcher._compile_for_args = lambda *args: in_background(partial(compile_for, *args))
     return cast(F, dispatcher)
+
+
+def _refuse_to_interpret(*_args: Any) -> None:
+    raise RuntimeError(
+        "mhkernels cannot run while NUMBA_DISABLE_JIT is set, since its kernels exist only as "
+        "compiled code. Unset it. To step through your own function, pass compile=False."
+    )
 
 
 @cache
@@ -83,7 +97,19 @@ class _Locator(caching._CacheLocator):  # type: ignore[misc]
 
 
 class _Implementation(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    """Keeps a checksum beside the machine code, which would otherwise be run whatever it held."""
+
     _locator_classes = (_Locator,)
+
+    def reduce(self, result: Any) -> tuple[bytes, bytes]:
+        payload = serialize.dumps(super().reduce(result))
+        return hashlib.sha256(payload).digest(), payload
+
+    def rebuild(self, context: Any, stored: tuple[bytes, bytes]) -> Any:
+        checksum, payload = stored
+        if hashlib.sha256(payload).digest() != checksum:
+            raise ValueError("a cached kernel is damaged")
+        return super().rebuild(context, pickle.loads(payload))
 
 
 class _KernelCache(caching.FunctionCache):  # type: ignore[misc]

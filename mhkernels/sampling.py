@@ -1,6 +1,5 @@
 """`mh.sample`."""
 
-import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,14 +8,15 @@ import numpy as np
 
 from mhkernels import checks
 from mhkernels.density.model import Density
-from mhkernels.driver.driver import Limits
-from mhkernels.driver.job import Job, load_job
+from mhkernels.driver.job import Job
+from mhkernels.driver.limits import Limits
 from mhkernels.driver.run import Goal, Run, Settings
 from mhkernels.engine.chains import blank_trace, check_size
 from mhkernels.fit import Fit, produce
+from mhkernels.parameters.layout import Layout
 from mhkernels.parameters.space import read_bounds
 from mhkernels.parameters.start import Start, read_start
-from mhkernels.warmup.recipe import Recipe
+from mhkernels.warmup.recipe import Recipe, read_moves
 
 CHAINS = 4
 MOST_CHAINS = 100_000
@@ -99,22 +99,20 @@ def sample(
         derived,
         threads,
     )
-    with contextlib.closing(load_job(job, read, space)) as loaded:
-        count = _chains(chains, read, loaded.recipe)
-        check_size(count, goal.draws or 1, d, 1 + len(loaded.derived.labels), 1)
-        moves_used = loaded.recipe.describe()
-        run = Run(
-            Settings(chosen_seed, count, warmup, thin, bool(search), bool(terms), moves_used),
-            read,
-            loaded.model.points.values[:, 0].copy(),
-            space,
-            loaded.derived,
-            goal,
-            blank_trace(count, 0, d, 1 + len(loaded.derived.labels), 0),
-            np.resize(read.points, (count, d)),
-            may_restart=draws is None,
-        )
-        return produce(loaded, run, limits, checkpoint, any_seed=seed is None)
+    recipe = read_moves(moves, read.layout, space)
+    count = _chains(chains, read, recipe)
+    run = Run(
+        Settings(chosen_seed, count, warmup, thin, bool(search), bool(terms), recipe.describe()),
+        read,
+        np.full(len(read.points), np.nan),
+        space,
+        Layout({}),
+        goal,
+        blank_trace(count, 0, d, 1, 0),
+        np.resize(read.points, (count, d)),
+        may_restart=draws is None,
+    )
+    return produce(job, run, limits, checkpoint, any_seed=seed is None)
 
 
 def _chains(chains: int | None, start: Start, recipe: Recipe) -> int:

@@ -1,8 +1,8 @@
 """Turns a user's function into machine code with the signature in `density/abi.py`.
 
 `translate/` specialises the function's bytecode to the types of its data and rewrites its array
-operations as fused loops, following `rules/` and `library/`; `pipeline.py` has Numba build the
-result. None of them is imported while `store.py` has code that fits.
+operations as fused loops, following `rules/` and `library/`; `machine.py` has LLVM build the
+result. The translator is not imported while `store.py` has code that fits.
 """
 
 import ctypes
@@ -17,25 +17,28 @@ from numpy.typing import NDArray
 
 from mhkernels.compiler import store
 from mhkernels.compiler.identity import describe
+from mhkernels.compiler.machine import Machine
 from mhkernels.compiler.recipe import Data
-from mhkernels.compiler.task import STREAMS_WORD, Task
+from mhkernels.compiler.task import GO_ON, POLL_WORD, STREAMS_WORD, Task
 from mhkernels.density.call import Call, Slot
 from mhkernels.density.output import Output
+from mhkernels.watch import NO_POINT, current
 
 __all__ = ["Compiled", "CompiledProposal", "compile_density", "compile_proposal"]
 
-_RELEASE = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_POLL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)
 
 
 class _Function:
     """Machine code with a snapshot of its data. Contexts live as long as this object."""
 
-    def __init__(self, machine: store.Machine, data: Data) -> None:
+    def __init__(self, machine: Machine, data: Data, dimension: int) -> None:
         self.address = machine.address
-        self._data = data
+        self._data, self._poll = data, _POLL(functools.partial(_poll, dimension))
+        data.words[POLL_WORD] = ctypes.cast(self._poll, ctypes.c_void_p).value or 0
         self._contexts: dict[Any, NDArray[np.int64]] = {}
         # Not at exit, when a daemon thread may still be running the code.
-        weakref.finalize(self, _release, machine.release, self._contexts).atexit = False
+        weakref.finalize(self, _release, machine, self._contexts).atexit = False
 
     def _context(self, key: Any) -> NDArray[np.int64]:
         if key not in self._contexts:
@@ -43,9 +46,14 @@ class _Function:
         return self._contexts[key]
 
 
-def _release(address: int, contexts: dict[Any, NDArray[np.int64]]) -> None:
+def _poll(dimension: int, inputs: int, row: int) -> int:
+    point = (ctypes.c_double * dimension).from_address(inputs + 8 * dimension * row)
+    return GO_ON * current().may_go_on(np.array(point) if dimension else NO_POINT)
+
+
+def _release(machine: Machine, contexts: dict[Any, NDArray[np.int64]]) -> None:
     for context in contexts.values():
-        _RELEASE(address)(context.ctypes.data)
+        machine.release(context.ctypes.data)
 
 
 class Compiled(_Function):
@@ -55,8 +63,8 @@ class Compiled(_Function):
 
 
 class CompiledProposal(_Function):
-    def __init__(self, machine: store.Machine, data: Data) -> None:
-        super().__init__(machine, data)
+    def __init__(self, machine: Machine, data: Data) -> None:
+        super().__init__(machine, data, 0)
         self._streams: dict[tuple[np.random.Generator, ...], NDArray[np.int64]] = {}
 
     def context(self, generators: list[np.random.Generator]) -> int:
@@ -79,7 +87,7 @@ def _stream(generator: np.random.Generator) -> tuple[int, int]:
 
 def compile_density(call: Call, output: Output) -> Compiled:
     """Raises CompileError, naming the line and the construct, if the function does not compile."""
-    return Compiled(*_obtain(Task(call, output)))
+    return Compiled(*_obtain(Task(call, output)), call.dimension)
 
 
 def compile_proposal(propose: Callable[..., Any], dimension: int) -> CompiledProposal:
@@ -87,14 +95,14 @@ def compile_proposal(propose: Callable[..., Any], dimension: int) -> CompiledPro
     return CompiledProposal(*_obtain(Task(Call(propose, (Slot("x", 0, (dimension,)),)), None)))
 
 
-def _obtain(task: Task) -> tuple[store.Machine, Data]:
+def _obtain(task: Task) -> tuple[Machine, Data]:
     key = repr((describe(_innermost(task.call.function)), task.signature))
     if found := store.find(key, task.roots):
         return found
     from mhkernels.compiler import pipeline
 
-    variant, library, data = pipeline.build(task)
-    return store.add(key, variant, library), data
+    variant, data = pipeline.build(task)
+    return store.add(key, variant), data
 
 
 def _innermost(function: Any) -> Any:

@@ -13,93 +13,73 @@ import pkgutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numba
+import llvmlite
 import numpy as np
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 
 from mhkernels.cache import cache_folder, source_hash
 from mhkernels.compiler.identity import digest, public_name
+from mhkernels.compiler.machine import Machine, processor
 from mhkernels.compiler.recipe import Data, Recipe
-from mhkernels.scalar.borrowed import link_symbols
+from mhkernels.watch import current, in_background
 
 MAX_BYTES = 100 * 2**20
 MAX_VARIANTS = 16
+MAX_IN_MEMORY = 32  # keys, and loaded machines beyond those in use
 CHECKSUM_BYTES = 32
 
 
-class Machine(NamedTuple):
-    """Machine code in this process. `release` frees the scratch memory of one context."""
-
-    address: int
-    release: int
-
-
 class Variant(NamedTuple):
-    """`entry` and `release` are symbols of `library`, which is in Numba's serialised form."""
-
     recipe: Recipe
-    entry: str
-    release: str
-    library: Any
-
-
-_variants: dict[str, list[tuple[Recipe, Machine]]] = {}
-_machines: dict[str, Machine] = {}
+    code: bytes  # an object file
 
 
 def find(key: str, roots: tuple[Any, ...]) -> tuple[Machine, Data] | None:
-    for recipe, machine in _variants.get(key, []):
-        if data := recipe.follow(roots):
-            return machine, data
+    for variant in tuple(_in_memory(key)):
+        if data := current().run(partial(variant.recipe.follow, roots)):
+            return _load(variant.code), data
     for path, variant in _read_variants(key):
-        if data := variant.recipe.follow(roots):
+        if data := current().run(partial(variant.recipe.follow, roots)):
             with contextlib.suppress(OSError):
                 path.touch()
             return _remember(key, variant), data
     return None
 
 
-def add(key: str, variant: Variant, library: Any) -> Machine:
-    """Keep a variant whose code was just compiled into `library`."""
+def add(key: str, variant: Variant) -> Machine:
+    """Keep a variant that was just compiled."""
     # A full or read-only disk, or a constant that cannot be pickled, costs a later compilation.
     with contextlib.suppress(OSError, pickle.PicklingError, TypeError, AttributeError):
         _write_variant(key, variant)
-    return _remember(key, variant, library)
+    return _remember(key, variant)
 
 
-def _remember(key: str, variant: Variant, library: Any = None) -> Machine:
-    with global_compiler_lock:
-        if variant.release not in _machines:
-            library = library or _load(variant.library)
-            addresses = map(library.get_pointer_to_function, (variant.entry, variant.release))
-            _machines[variant.release] = Machine(*addresses)
-        machine = _machines[variant.release]
-        _variants[key] = [(variant.recipe, machine), *_variants.get(key, [])][:MAX_VARIANTS]
-    return machine
+@lru_cache(maxsize=MAX_IN_MEMORY)
+def _in_memory(key: str) -> list[Variant]:
+    """The list of a key's variants, newest first. It is forgotten once it falls out of use."""
+    return []
 
 
-def _load(serialised: Any) -> Any:
-    _, _, (object_code, _) = serialised
-    link_symbols(object_code)
-    return _codegen().unserialize_library(serialised)
+def _remember(key: str, variant: Variant) -> Machine:
+    variants = _in_memory(key)
+    variants[:] = [variant, *variants][:MAX_VARIANTS]
+    return _load(variant.code)
 
 
-def _codegen() -> Any:
-    return cpu_target.target_context.codegen()
+@lru_cache(maxsize=MAX_IN_MEMORY)
+def _load(code: bytes) -> Machine:
+    return in_background(partial(Machine, code))
 
 
 @cache
 def _environment() -> str:
     import scipy  # Numba has imported it already.
 
-    versions = sys.version, numba.__version__, np.__version__, scipy.__version__
-    settings = numba.config.OPT, numba.config.LOOP_VECTORIZE, _codegen().magic_tuple()
-    return digest(versions, settings, source_hash("compiler", "scalar"))
+    versions = sys.version, llvmlite.__version__, np.__version__, scipy.__version__
+    return digest(versions, processor(), source_hash("compiler", "scalar"))
 
 
 class _Pickler(pickle.Pickler):

@@ -7,6 +7,9 @@ from mhkernels.density.output import Output
 
 # The word of a proposal's context that points to its table of random streams.
 STREAMS_WORD = 0
+# The word that points to a function of (inputs, row), which long loops call now and then. They
+# hand the point back unless it returns GO_ON, which a callback that has died would not.
+POLL_WORD, GO_ON = 1, 0x600D600D
 
 
 class Task(NamedTuple):
@@ -29,4 +32,4 @@ class Task(NamedTuple):
             for root in self.roots
         ]
         output = self.output and (self.output.form, dict(self.output.extras), self.output.terms > 0)
-        return slots, list(self.call.kwargs), output
+        return slots, list(self.call.kwargs), output, self.call.errors.strict

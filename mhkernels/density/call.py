@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mhkernels.arrays import Floats, Shape
+from mhkernels.density.floating import FloatingErrors
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Call:
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any] = field(default_factory=dict)
+    errors: FloatingErrors = field(default_factory=FloatingErrors.now)
 
     @cached_property
     def _positional(self) -> list[tuple[int, Slot]]:
@@ -62,6 +64,16 @@ class Call:
         return int(max(slot.span.stop for slot in self.slots))
 
     def __call__(self, point: Floats, take: Callable[[Slot, Floats], Any] = Slot.take) -> Any:
+        try:
+            return self._at(point, take)
+        except (FloatingPointError, RuntimeWarning):
+            if not self.errors.strict:
+                raise
+        # The function does not handle them, and an underflow is no reason to reject a point.
+        with np.errstate(all="ignore"):
+            return self._at(point, take)
+
+    def _at(self, point: Floats, take: Callable[[Slot, Floats], Any]) -> Any:
         args = list(self.args)
         for i, slot in self._positional:
             args[i] = take(slot, point)

@@ -7,6 +7,7 @@ import numpy as np
 
 from mhkernels.arrays import Bools, Floats
 from mhkernels.exceptions import CompileError, CompileWarning, warn
+from mhkernels.watch import Timeout
 
 T = TypeVar("T")
 
@@ -37,14 +38,24 @@ def try_compiling(
         if compile or not quiet:
             give_up(str(error), compile, what)
         return None
+    except Timeout:
+        raise
+    except Exception as error:
+        place = getattr(error, "place", None)
+        reason = (
+            f"{f'{place}: ' if place else ''}the compiler failed with {error!r:.200}. That is a "
+            "fault in mhkernels, not in your code: please report it"
+        )
+        give_up(reason, compile, what, error)
+        return None
     if compiled is None:
         give_up("its compiled form gave another answer than Python", compile, what)
     return compiled
 
 
-def give_up(reason: str, compile: bool | None, what: str) -> None:
+def give_up(reason: str, compile: bool | None, what: str, cause: Exception | None = None) -> None:
     if compile:
-        raise CompileError(f"The {what} cannot be compiled: {reason}") from None
+        raise CompileError(f"The {what} cannot be compiled: {reason}") from cause
     warn(
         f"The {what} cannot be compiled: {reason}\nIt runs as Python, which is slower. "
         "Pass compile=False to skip the attempt.",

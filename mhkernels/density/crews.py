@@ -6,19 +6,19 @@ import multiprocessing.pool
 import os
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from mhkernels.density import worker
-from mhkernels.density.backend import Halted
 from mhkernels.density.worker import Key, Reply, SharedFile, Task
 
 POLL_SECONDS = 0.05
 SIZES = ("_max_workers", "_processes", "num_workers", "size", "ncpus", "processes", "max_workers")
 ASSUMED_SIZE = 64  # too high a guess wastes nothing, since every point drawn ahead is used
 
+Halted = Callable[[], bool]
 Replies = Sequence[Reply | None]
 
 
@@ -40,6 +40,8 @@ def crew_for(pool: Any) -> "Crew":
 
 class Crew:
     """Anything with a `map`."""
+
+    exclusive = False  # whether a worker's threads must take turns at Python code
 
     def __init__(self, pool: Any) -> None:
         self.pool = pool
@@ -69,7 +71,7 @@ class Crew:
                 self.shared = self._share(pickled)
                 return
         self._guess = min(2 * self._guess, 4 * ASSUMED_SIZE)
-        carrier = Task(key, list(worker.ORIGINALS), pickled, np.empty((0, 0)), False)
+        carrier = Task(key, list(worker.ORIGINALS), pickled, np.empty((0, 0)))
         self.run([carrier] * (self._stated_size() or self._guess), halted)
 
     def _share(self, pickled: bytes) -> SharedFile:
@@ -117,6 +119,8 @@ class MultiprocessingCrew(Crew):
 class DaskCrew(Crew):
     """Dask repeats the tasks of a worker that dies, and a new worker is sent the function."""
 
+    exclusive = True  # its threads, which are Dask's choice, share every module's globals
+
     def size(self) -> int:
         return sum(self.pool.nthreads().values()) or ASSUMED_SIZE
 
@@ -128,7 +132,7 @@ class DaskCrew(Crew):
         futures = self.pool.map(_mhkernels, closed, pure=False)
         while not halted():
             with contextlib.suppress(TimeoutError), self.pool.as_current():
-                wait(futures, timeout=10 * POLL_SECONDS)
+                wait(futures, timeout=2 * POLL_SECONDS)
                 return list(self.pool.gather(futures))
         self.pool.cancel(futures)
         return [None] * len(tasks)

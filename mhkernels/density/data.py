@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mhkernels import checks
 from mhkernels.density.call import Call
 
 
@@ -19,24 +20,24 @@ def readings(call: Call) -> Iterator[Call]:
     """
     tidy = _converted(call, _tidy)
     yield tidy
-    if (bare := without_pandas(tidy)) is not tidy:
+    if (bare := _without_pandas(tidy)) is not tidy:
         yield bare
     if tidy is not call:
         yield call
 
 
-def without_pandas(call: Call) -> Call:
+def _without_pandas(call: Call) -> Call:
     return _converted(call, lambda value: _tidy(value.to_numpy()) if _is_pandas(value) else value)
 
 
-def holds_nan(call: Call, pandas_only: bool = False) -> bool:
+def holds_nan(call: Call) -> bool:
     """Whether an array or table among the arguments has missing or infinite values."""
     for value in (*call.args, *call.kwargs.values()):
         for item in value.values() if isinstance(value, dict) else [value]:
             if _is_pandas(item) and item.isna().to_numpy().any():
                 return True
             is_floats = isinstance(item, np.ndarray) and item.dtype.kind == "f"
-            if is_floats and not pandas_only and not np.isfinite(item).all():
+            if is_floats and not np.isfinite(item).all():
                 return True
     return False
 
@@ -64,7 +65,7 @@ def _wide(dtype: Any) -> Any:
 def _tidy(value: Any) -> Any:
     if _is_pandas(value):
         return _tidy_pandas(value)
-    if isinstance(value, list) and value:
+    if isinstance(value, list) and value and not checks.unit_of(value):
         try:
             array = np.array(value)
         except (TypeError, ValueError):

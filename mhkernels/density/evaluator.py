@@ -1,25 +1,26 @@
 """The one evaluator: compiled code where there is some, and Python behind it."""
 
+import contextlib
 import ctypes
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from mhkernels.arrays import Floats
 from mhkernels.density.abi import CALLBACK
-from mhkernels.density.backend import Backend, Halted
+from mhkernels.density.backend import Backend
 from mhkernels.density.failures import NAN, Failure, is_numerical
+from mhkernels.density.tried import Tried
 from mhkernels.kernels.evaluate import PENDING
 from mhkernels.kernels.state import Target
 from mhkernels.parameters.layout import Layout
-
-CACHE_LINE = 16  # in words: keeps each thread's counters apart
+from mhkernels.watch import CACHE_LINE, Timeout, Watch, current
 
 
 class Native(Protocol):
@@ -27,10 +28,6 @@ class Native(Protocol):
     def address(self) -> int: ...
 
     def context(self, index: int) -> int: ...
-
-
-class Timeout(Exception):
-    """The run's time is up."""
 
 
 @lru_cache(maxsize=256)
@@ -59,17 +56,23 @@ def _batch_at(inputs: int, outputs: int, count: int, d: int, width: int) -> _Bat
 class Evaluator:
     """Gives kernels their `Target`, and keeps what cannot cross a C pointer: errors and counts."""
 
-    def __init__(self, layout: Layout, backend: Backend, compiled: Native | None = None) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        backend: Backend,
+        compiled: Native | None = None,
+        watch: Watch | None = None,
+        tried: Tried | None = None,
+    ) -> None:
         self.layout, self.backend, self.compiled = layout, backend, compiled
+        self.watch, self.created = watch or current(), time.perf_counter()
+        self.tried = tried or Tried(len(layout.labels))
         self.output = backend.output
         self.evaluations = 0
         self.failures: dict[str, Failure] = {}
-        self.halt = np.zeros(CACHE_LINE, np.int64)
-        self.deadline = math.inf
         # Where this holds, we chose the point and the posterior has no mass, so a bug is forgiven.
         self.excused: Callable[[Floats], bool] | None = None
         self.lock = threading.RLock()  # users' Python may write to objects that it shares
-        self._reason: BaseException | None = None
         self._targets: dict[int, Target] = {}
         self._batch: _Batch
         self._raised: set[int] = set()
@@ -88,20 +91,17 @@ class Evaluator:
                 native.address if native else 0,
                 native.context(thread) if native else 0,
                 ctypes.cast(self._callback, ctypes.c_void_p).value or 0,
-                self.halt,
+                self.watch.halt,
                 np.zeros(CACHE_LINE, np.int64),
                 np.zeros(self._dimension),
+                *self.tried.table(thread),
             )
         return self._targets[thread]
 
     def drop_compiled(self) -> None:
         self.compiled = None
         self._targets.clear()
-
-    def stop(self, reason: BaseException) -> None:
-        """Make the kernels return; `settle` then raises the first reason given."""
-        self._reason = self._reason or reason
-        self.halt[0] = 1
+        self.tried.clear()
 
     def settle(self) -> None:
         """After kernels have returned: gather their counts, and raise whatever stopped them."""
@@ -111,49 +111,83 @@ class Evaluator:
             if nans:
                 self._note(NAN, Failure(nans, target.example.copy()))
             target.tally[:2] = 0
-        reason, self._reason, self.halt[0] = self._reason, None, 0
-        if reason is not None:
-            raise reason
+        self.watch.settle()
 
     def fill_in_python(self, points: Floats, rows: Floats) -> None:
         """Evaluate all pending rows. A fatal error is raised, with its row left pending."""
-        self._fill(self.backend.fill, _Batch.of(points, rows), lambda: False)
+        with self.backend.settings():
+            self._fill(self.backend.fill, _Batch.of(points, rows))
+        self.watch.settle()
 
-    def _fill(self, fill: Callable[..., int], batch: _Batch, halted: Halted) -> None:
+    def replay(self, points: Floats) -> Floats:
+        """Python's rows at points that were evaluated before: uncounted, and NaN for any error."""
+        rows = np.full((len(points), self.output.width), PENDING)
+        with self.backend.settings(), self.watch.postponed():
+            for k, point in enumerate(points):
+                fill = partial(self.backend.fill, points, rows, [k], lambda *_: None, self.watch)
+                try:
+                    self.watch.run(fill, point)
+                except Timeout:
+                    raise
+                except Exception:
+                    rows[k, 0] = PENDING
+                self.watch.settle()
+        rows[rows[:, 0] == PENDING, 0] = np.nan
+        return rows
+
+    @contextlib.contextmanager
+    def probing(self) -> Iterator[None]:
+        """For points that only a check chooses: any error is forgiven, and leaves no record."""
+        excused, failures = self.excused, self.failures
+        self.excused, self.failures = (lambda point: True), {}
+        try:
+            yield
+        finally:
+            self.excused, self.failures = excused, failures
+
+    def _fill(self, fill: Callable[..., int], batch: _Batch) -> None:
         points, rows, first, every = self._batch = batch
-        values = first.tolist()
+        values, watch = first.tolist(), self.watch
         count = values.count(PENDING)
         wanted = every if count == len(values) else [k for k in every if values[k] == PENDING]
+        watch.thread = threading.get_ident()
         try:
-            count += fill(points, rows, wanted, self._report, halted)
+            count += fill(points, rows, wanted, self._report, watch)
+        except BaseException:
+            if watch.stuck is None:
+                raise
         finally:
+            watch.busy = None
+            if watch.stuck is not None:  # a bare `except` may have returned anything
+                rows[wanted, 0] = PENDING
             values = first.tolist()
             self.evaluations += count
-            if not sum(values) < PENDING:
-                self._note_odd_values(points, values, wanted)
+            if not abs(sum(values)) < PENDING or self.compiled:
+                self._note_values(points, values, wanted)
 
-    def _note_odd_values(self, points: Floats, values: list[float], wanted: Sequence[int]) -> None:
+    def _note_values(self, points: Floats, values: list[float], wanted: Sequence[int]) -> None:
+        """Keep rejections, and what a pool's compiled code gave, among the points tried."""
         self.evaluations -= values.count(PENDING)
+        unchecked = self.compiled and self.backend.remote
         for k in wanted:
-            if values[k] != values[k] and k not in self._raised:
+            value = values[k]
+            if value != value and k not in self._raised:
                 self._note(NAN, Failure(1, points[k].copy()))
+            if not value > -math.inf or (unchecked and value < PENDING):
+                self.tried.offer(points[k], value)
         self._raised.clear()
-
-    def _halted(self) -> bool:
-        if self.deadline < math.inf and time.monotonic() > self.deadline:
-            self.stop(Timeout())
-        return self._reason is not None
 
     def _evaluate_pending(self, _context: int, inputs: int, count: int, outputs: int) -> int:
         try:
             batch = _batch_at(inputs, outputs, count, self._dimension, self._width)
             if self.compiled is None:  # and so there is only one thread
-                self._fill(self.backend.fill, batch, self._halted)
+                self._fill(self.backend.fill, batch)
             else:
                 with self.lock:
-                    self._fill(self.backend.fill_compiled, batch, self._halted)
+                    if self.watch.reason is None:  # else a long loop gave these points up
+                        self._fill(self.backend.fill_compiled, batch)
         except BaseException as error:
-            self.stop(error)
+            self.watch.stop(error)
         return count
 
     def _report(self, k: int, error: Exception) -> None:

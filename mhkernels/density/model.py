@@ -1,28 +1,31 @@
 """From the user's function, start and bounds to a checked, compiled model."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mhkernels import checks
 from mhkernels.arrays import Floats
-from mhkernels.density import data
+from mhkernels.density import audit, data
 from mhkernels.density.backend import Backend
 from mhkernels.density.call import Call, Slot, bind_by_name
-from mhkernels.density.compilation import give_up, rows_agree, try_compiling
+from mhkernels.density.compilation import rows_agree, try_compiling
 from mhkernels.density.evaluator import Evaluator, Native
 from mhkernels.density.failures import is_numerical
+from mhkernels.density.gaps import Gaps
 from mhkernels.density.output import Form, InfiniteDensity, Output, is_lone_rejection
 from mhkernels.exceptions import DensityWarning, warn
 from mhkernels.kernels import loop
 from mhkernels.kernels.evaluate import PENDING
 from mhkernels.kernels.state import INTEGER, Points, Space
 from mhkernels.parameters.layout import Layout
-from mhkernels.parameters.space import at_natural, check_inside, read_bounds
-from mhkernels.parameters.start import Start, read_start
+from mhkernels.parameters.space import at_natural, check_inside
+from mhkernels.parameters.start import Start
+from mhkernels.watch import Timeout, current
 
 MOST_COMPARED = 4
 
@@ -85,17 +88,27 @@ class Model:
     def layout(self) -> Layout:
         return self.start.layout
 
-    def confirm(self, natural: Floats, values: Floats) -> bool:
-        """Whether Python gives these leading values too. If not, compiled code is dropped."""
-        if self.evaluator.compiled is None:
-            return True
-        expected = _in_python(self.evaluator, natural)[:, : values.shape[1]]
-        if rows_agree(values, expected):
-            return True
-        reason = "its compiled form gave another answer than Python at a point that was reached"
-        give_up(reason, self.density.compile, self.density.title)
-        self.evaluator.drop_compiled()
-        return False
+    def confirm(self, natural: Floats, values: Floats, lowest: float) -> bool:
+        """Whether one plain Python call after another gives these leading values too.
+
+        `lowest` is the least log density among all results. If the answer is no, the function is
+        evaluated in a safer way from now on, and the caller must do its work again.
+        """
+        evaluator, density = self.evaluator, self.density
+        if evaluator.compiled:
+            return audit.confirm(evaluator, natural, values, lowest, density.compile, density.title)
+        backend = evaluator.backend
+        if backend.concurrent and not backend.take_turns and self.repeatable and values.size:
+            backend.take_turns = not rows_agree(values[:, :1], evaluator.replay(natural)[:, :1])
+            if backend.take_turns:
+                warn(
+                    f"The {density.title} gives other values when the pool's threads call it at "
+                    "once, as when it writes to a shared object. They now take turns: use a pool "
+                    "of processes.",
+                    DensityWarning,
+                )
+                return False
+        return True
 
 
 def as_args(args: Any) -> tuple[Any, ...]:
@@ -103,17 +116,15 @@ def as_args(args: Any) -> tuple[Any, ...]:
     return () if args is None else tuple(args) if isinstance(args, tuple | list) else (args,)
 
 
-def build_model(density: Density, start: Any, names: Sequence[str] | None, bounds: Any) -> Model:
-    read = read_start(start, names)
-    return model_on(density, read, read_bounds(bounds, read.layout))
-
-
 def model_on(density: Density, start: Start, space: Space, strict: bool = True) -> Model:
     """Evaluate the starts, and compile. Unless `strict`, starts may have zero density."""
     located = at_natural(space, start.points)
     check_inside(space, start.layout, located)
+    given, gaps = _bind(density, start, space), Gaps()
     with np.errstate(all="ignore"), _naming_the_chain(start.layout, located.natural):
-        call, output, calls, first = _first_call(density, start, space, located.natural)
+        call, output, calls, first = _first_call(
+            density, given, start.layout, located.natural, gaps
+        )
         evaluator = Evaluator(start.layout, _backend(density, call, output))
         evaluator.evaluations = calls
         points = at_natural(space, start.points, output.width)
@@ -137,10 +148,15 @@ def model_on(density: Density, start: Start, space: Space, strict: bool = True) 
                 quiet=density.pool is not None,  # a pool is the usual home of plain Python
             )
         points.values[: len(sample) - 1] = expected[1:]
-        loop.evaluate_pending(evaluator.target(0), points.natural, points.values)
-        evaluator.settle()
+        _evaluate(evaluator, points.natural, points.values)
         if strict:
             _check_densities(evaluator, points)
+    if gaps.skipped and density.form != "dict":
+        raise ValueError(
+            f"start of chain 0: at {start.layout.describe(points.natural[0])} the log density is "
+            f"finite only because pandas skips the NaN in the data, in {gaps.skipped}: drop or "
+            "fill those rows. If skipping them is meant, pass skipna=True"
+        )
     return Model(start, space, density, evaluator, points, repeatable)
 
 
@@ -184,24 +200,28 @@ def _bind(density: Density, start: Start, space: Space) -> Call:
 
 
 def _first_call(
-    density: Density, start: Start, space: Space, points: Floats
+    density: Density, given: Call, layout: Layout, points: Floats, gaps: Gaps
 ) -> tuple[Call, Output, int, Any]:
     """The reading of the data that works, the output, the calls made, and the first value."""
     calls, errors = 0, []
-    for call in data.readings(_bind(density, start, space)):
+    for call in data.readings(given):
         try:
             values = []
             for point in points:
                 calls += 1
-                values.append(value := _one_value(density, call, point))
+                with call.errors.applied(), gaps.watching():
+                    value = current().run(partial(_one_value, density, call, point), point)
+                values.append(value)
                 if not is_lone_rejection(value):
                     return call, Output.of(value, density.form, density.terms), calls, values[0]
                 if density.form == "value" and not density.terms:
                     break
             return call, Output(), calls, values[0]
+        except Timeout:
+            raise
         except Exception as error:
             errors.append(error)
-    where = start.layout.describe(points[0])
+    where = layout.describe(points[0])
     if is_numerical(errors[-1]):
         raise ValueError(
             f"start of chain 0: the function raised {errors[-1]!r} at {where}. Start elsewhere, or "
@@ -224,9 +244,14 @@ def _check_workers(output: Output, value: Any, theirs: float) -> None:
 
 def _in_python(evaluator: Evaluator, points: Floats) -> Floats:
     rows = np.full((len(points), evaluator.output.width), PENDING)
-    with np.errstate(all="ignore"):
-        evaluator.fill_in_python(points, rows)
+    evaluator.fill_in_python(points, rows)
     return rows
+
+
+def _evaluate(evaluator: Evaluator, points: Floats, rows: Floats) -> None:
+    with evaluator.backend.settings():
+        loop.evaluate_pending(evaluator.target(0), points, rows)
+    evaluator.settle()
 
 
 @contextlib.contextmanager
@@ -246,8 +271,7 @@ def _compiled(evaluator: Evaluator, points: Floats, expected: Floats) -> Native 
     compiled = compile_density(evaluator.backend.call, evaluator.output)
     trial = Evaluator(evaluator.layout, evaluator.backend, compiled)
     found = np.full_like(expected, PENDING)
-    loop.evaluate_pending(trial.target(0), points, found)
-    trial.settle()
+    _evaluate(trial, points, found)
     return compiled if rows_agree(found, expected) else None
 
 
@@ -264,18 +288,3 @@ def _check_densities(evaluator: Evaluator, points: Points) -> None:
             cause = raised[0] if raised else "Look for NaN in the data, or a log of a negative"
         shown = "NaN" if np.isnan(value) else "-inf"
         raise ValueError(f"start of chain {chain}: the log density is {shown} at {where}. {cause}")
-    if data.holds_nan(call, pandas_only=True) and _needs_missing(call, evaluator, points):
-        raise ValueError(
-            f"start of chain 0: at {evaluator.layout.describe(points.natural[0])} the log density "
-            "is finite only because pandas skips the NaN in the data: drop or fill those rows"
-        )
-
-
-def _needs_missing(call: Call, evaluator: Evaluator, points: Points) -> bool:
-    row = np.empty(evaluator.output.width)
-    evaluator.evaluations += 1
-    try:
-        evaluator.output.write(data.without_pandas(call)(points.natural[0]), row)
-    except Exception:  # the function uses pandas' own methods, and so may handle its gaps
-        return False
-    return bool(np.isnan(row[0]))

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from mhkernels import checks
 from mhkernels.arrays import Floats, Shape
 
 # "value": the density alone. "pair": (density, dict). "blobs": (density, *extras), as in emcee.
@@ -112,10 +113,21 @@ def as_number(value: Any) -> float:
 
 
 def _numbers(value: Any, name: str) -> Floats:
+    if checks.unit_of(value) and not isinstance(value, list | tuple):
+        value = _without_unit(value, name)
     array = np.asarray(value)
     if array.dtype.kind not in "fiub":
         raise TypeError(f"the function returned {value!r:.80} as {name!r}: not real numbers")
     return array.astype(np.float64, copy=False)
+
+
+def _without_unit(value: Any, name: str) -> Any:
+    """A ratio such as metres over centimetres holds a factor that a plain array would lose."""
+    try:
+        return np.reshape([float(number) for number in value.ravel()], np.shape(value))
+    except (AttributeError, TypeError):
+        unit = checks.unit_of(value)
+        raise TypeError(f"the function returned {name!r} in {unit}: drop the unit") from None
 
 
 def _summands(density: Any) -> Floats:

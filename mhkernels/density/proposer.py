@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class Proposer:
         self._current: list[np.random.Generator] = []
         inputs = np.tile(start, (TRIAL_DRAWS, 1))
         expected = np.empty((TRIAL_DRAWS, self.size + 1))
-        self._fill(_generators(TRIAL_DRAWS), inputs, expected)
+        evaluator.watch.run(partial(self._fill, _generators(TRIAL_DRAWS), inputs, expected))
 
         def build() -> Any:
             from mhkernels.compiler import compile_proposal
@@ -39,6 +40,7 @@ class Proposer:
             done = CALLBACK(compiled.address)(
                 context, inputs.ctypes.data, TRIAL_DRAWS, found.ctypes.data
             )
+            evaluator.watch.settle()
             return compiled if done == TRIAL_DRAWS and agree(found, expected).all() else None
 
         self.compiled = try_compiling(build, compile, "proposal")
@@ -71,9 +73,9 @@ class Proposer:
     def _propose_in_python(self, _context: int, inputs: int, count: int, outputs: int) -> int:
         try:
             points, rows = view(inputs, count, self.size), view(outputs, count, self.size + 1)
-            self._fill(self._current, points, rows)
+            self.evaluator.watch.run(partial(self._fill, self._current, points, rows))
         except BaseException as error:
-            self.evaluator.stop(error)
+            self.evaluator.watch.stop(error)
             return 0
         return count
 

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mhkernels.arrays import Floats, Ints
-from mhkernels.density.backend import Backend, Halted, Report
+from mhkernels.density.backend import Backend, Report
 from mhkernels.density.call import Call
 from mhkernels.density.devices import Send, library_of, senders, to_host
 from mhkernels.density.failures import is_numerical
 from mhkernels.density.output import Form, Output
 from mhkernels.exceptions import DensityWarning, warn
+from mhkernels.watch import Watch
 
 WIDTH = 256
 LEAST_WIDTH = 16
@@ -35,15 +36,16 @@ class VectorizedBackend(Backend):
         self._evaluated = self._batches = 0
 
     def fill(
-        self, points: Floats, rows: Floats, wanted: Sequence[int], report: Report, halted: Halted
+        self, points: Floats, rows: Floats, wanted: Sequence[int], report: Report, watch: Watch
     ) -> int:
         before, left = self._evaluated, np.array(wanted, np.int64)
         while len(left):
             some, left = left[: self.width], left[self.width :]
+            watch.busy = points[some]
             self._fill(points, rows, some, report)
             if self._plain and len(some) > LEAST_PADDED and self._batches <= COMPARED[-1]:
                 self._compare_alone(points[some], rows[some, 0])
-            if halted():
+            if watch.halted():
                 break
         return self._evaluated - before - (len(wanted) - len(left))
 
@@ -80,7 +82,8 @@ class VectorizedBackend(Backend):
         if self._send is not None:
             return _call_with(self._send, self.call, points), len(points)
         self._send, value = _first_that_works(self.call, points)
-        library = library_of(_first_array(value))
+        library = library_of(first := _first_array(value))
+        self.single = str(getattr(first, "dtype", "")).endswith(("float32", "float16"))
         self._padded = library == "jax"  # which compiles anew for each size of batch
         if library == "numpy" and self._free_width:
             arrays = [one for one in _data(self.call) if isinstance(one, np.ndarray)]

@@ -1,6 +1,7 @@
 """What runs in a pool's workers. It imports Numba only for a function that compiles."""
 
 import contextlib
+import math
 import os
 import pickle
 import socket
@@ -20,7 +21,7 @@ from mhkernels.density.abi import CALLBACK
 from mhkernels.density.backend import Backend
 from mhkernels.density.call import Call
 from mhkernels.density.output import Output
-from mhkernels.exceptions import CompileError
+from mhkernels.watch import GRACE_SECONDS, Abandoned, Timeout, Watch
 
 HAND_ON_SECONDS = 0.05  # a worker lingers over its copy, so that the next goes to another
 
@@ -58,13 +59,16 @@ class Task(NamedTuple):
     in_use: list[Key]  # by the sender: the worker may drop its others
     source: SharedFile | bytes | None
     points: Floats
-    compiled: bool
+    compiled: bool = False
+    exclusive: bool = False  # no other thread may run the Python function meanwhile
+    seconds: float = math.inf  # until the sender's deadline
 
 
 class Reply(NamedTuple):
     rows: Floats
     raised: dict[int, "Raised"]
     seconds: float
+    stuck: Floats | None  # the point that was given up at the deadline
 
 
 @dataclass
@@ -103,29 +107,43 @@ class Resident:
 
         try:
             return compile_density(self.backend.call, self.backend.output)
-        except CompileError:
+        except Timeout:
+            raise
+        except Exception:  # Python gives the same answers
             return None
 
-    def evaluate(self, points: Floats, compiled: bool) -> Reply:
-        native = self._compiled if compiled else None
-        began, raised = time.perf_counter(), {}
-        points = np.ascontiguousarray(points)
+    def evaluate(self, task: Task) -> Reply:
+        points, raised = np.ascontiguousarray(task.points), {}
         rows = np.full((len(points), self.backend.output.width), np.inf)
-        done = 0
-        while native and done < len(points):
-            function, context = CALLBACK(native.address), native.context(threading.get_ident())
-            inputs, outputs = points[done:].ctypes.data, rows[done:].ctypes.data
-            done += function(context, inputs, len(points) - done, outputs) + 1
-            if done <= len(points):
-                rows[done - 1, 0] = np.inf  # declined, and left to Python as kernels leave it
+        timed, began, stuck = task.seconds < math.inf, time.perf_counter(), None
+        watch = Watch(str, time.monotonic() + task.seconds, timed, GRACE_SECONDS / 4)
 
         def report(k: int, error: Exception) -> None:
             rows[k, 0], raised[k] = np.inf, Raised(error)
 
-        with np.errstate(all="ignore"):
-            wanted = np.flatnonzero(rows[:, 0] == np.inf).tolist()
-            self.backend.fill(points, rows, wanted, report, lambda: False)
-        return Reply(rows, raised, time.perf_counter() - began)
+        watching = watch if timed or task.compiled else contextlib.nullcontext()
+        with watching, contextlib.suppress(Abandoned, Timeout):
+            try:
+                if task.compiled and self._compiled:
+                    began = time.perf_counter()
+                    self._fill_compiled(points, rows, watch)
+                wanted = np.flatnonzero(rows[:, 0] == np.inf).tolist()
+                turn = _TURN if task.exclusive and wanted else contextlib.nullcontext()
+                with turn, self.backend.settings():
+                    watch.thread = threading.get_ident()
+                    self.backend.fill(points, rows, [] if watch.halted() else wanted, report, watch)
+            finally:
+                watch.busy, stuck = None, watch.stuck
+        return Reply(rows, raised if stuck is None else {}, time.perf_counter() - began, stuck)
+
+    def _fill_compiled(self, points: Floats, rows: Floats, watch: Watch) -> None:
+        function = CALLBACK(self._compiled.address)
+        context, done = self._compiled.context(threading.get_ident()), 0
+        while done < len(points) and not watch.halted():
+            inputs, outputs = points[done:].ctypes.data, rows[done:].ctypes.data
+            done += function(context, inputs, len(points) - done, outputs) + 1
+            if done <= len(points):
+                rows[done - 1, 0] = np.inf  # declined, and left to Python as kernels leave it
 
 
 @dataclass
@@ -139,6 +157,7 @@ class _Held:
 # The sender's own objects, which its threads and the workers that it forks use as they are.
 ORIGINALS: "weakref.WeakValueDictionary[Key, Resident]" = weakref.WeakValueDictionary()
 _HELD: dict[Key, _Held] = {}
+_TURN = threading.RLock()
 
 
 def evaluate(task: Task) -> Reply | None:
@@ -146,7 +165,7 @@ def evaluate(task: Task) -> Reply | None:
     if isinstance(task.source, bytes):
         time.sleep(HAND_ON_SECONDS)
     if original := ORIGINALS.get(task.key):
-        return original.evaluate(task.points, task.compiled)
+        return original.evaluate(task)
     for key in list(_HELD):
         if key.sender == task.key.sender and key not in task.in_use:
             forget(key)
@@ -159,7 +178,7 @@ def evaluate(task: Task) -> Reply | None:
             return None
         resident = _unpickled(pickled)
     try:
-        return resident.evaluate(task.points, task.compiled)
+        return resident.evaluate(task)
     finally:
         held.idle.append(resident)
 

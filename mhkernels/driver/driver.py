@@ -1,49 +1,36 @@
 """The one driver: warm up, sample, judge, and go on, go back or stop."""
 
+import contextlib
 import math
-import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from mhkernels import checks
 from mhkernels.arrays import Floats
-from mhkernels.density.evaluator import Timeout
+from mhkernels.driver.examination import examine
 from mhkernels.driver.job import Loaded
+from mhkernels.driver.limits import Limits, default_max_evaluations
 from mhkernels.driver.progress import Progress
-from mhkernels.driver.run import UNFINISHED, Run
+from mhkernels.driver.relics import graft
+from mhkernels.driver.run import UNFINISHED, Findings, Run
 from mhkernels.driver.verdict import R_HAT, Verdict, advice, judge
 from mhkernels.engine.blas import BLAS
 from mhkernels.engine.chains import blank_trace, each, trace_bytes
 from mhkernels.engine.stepper import Stepper
-from mhkernels.engine.threads import available_cores, deferred_interrupt
+from mhkernels.engine.threads import available_cores
 from mhkernels.kernels.evaluate import PENDING
 from mhkernels.parameters.space import at_natural
 from mhkernels.warmup.lab import MOST_WINDOW_DRAWS, MOST_WINDOW_VALUES, Lab
 from mhkernels.warmup.tuner import Lesson, Tuner, Tuning, beyond
+from mhkernels.watch import Timeout
 
 MOST_ATTEMPTS = 3  # returns to warm-up
 LEAST_CHECKED = 100  # draws in each chain before the first check
 MOST_GROWTH, STEADY_GROWTH = 4.0, 1.3
 OPEN_ENDED_BYTES = 4 * 2**30  # a run to an ESS stops when its draws fill this
-RESERVE = 8  # evaluations kept back for checking compiled code
 CONFIRMED = 3
-
-
-@dataclass(frozen=True)
-class Limits:
-    max_evaluations: int | None = None
-    timeout: float | None = None
-    progress: bool | None = None
-    began: float = field(default_factory=time.monotonic)
-
-    def __post_init__(self) -> None:
-        if self.max_evaluations is not None:
-            checks.count("max_evaluations", self.max_evaluations)
-        if self.timeout is not None:
-            checks.positive("timeout", self.timeout)
 
 
 class _Limit(Exception):
@@ -51,11 +38,7 @@ class _Limit(Exception):
 
 
 class _Mismatch(Exception):
-    """Compiled code disagreed with Python at a kept draw."""
-
-
-def default_max_evaluations(ess: float, d: int, chains: int = 1) -> int:
-    return int(max(ess, 1000, 250 * chains) * max(2000, 100 * d))
+    """The function's values proved wrong, and it is now evaluated in a safer way."""
 
 
 class Driver:
@@ -66,6 +49,7 @@ class Driver:
         self.evaluator = evaluator = loaded.model.evaluator
         threads = loaded.job.threads or available_cores()
         self.stepper = Stepper(evaluator, threads, loaded.proposers, self._between_chunks)
+        self._prober = Stepper(evaluator, threads)
         derived = loaded.derived_model
         self.deriver = derived and Stepper(derived.evaluator, threads)
         self.progress = Progress(limits.progress)
@@ -81,56 +65,96 @@ class Driver:
 
     def drive(self) -> None:
         """Bring the run to its goal or a limit. Whatever is raised, it is left fit to go on."""
-        run = self.run
+        run, watch = self.run, self.evaluator.watch
         run.problems = [UNFINISHED]
-        self.evaluator.deadline = self.limits.began + (self.limits.timeout or math.inf)
+        watch.deadline = self.limits.deadline
         try:
-            with deferred_interrupt(self.evaluator), np.errstate(all="ignore"):
-                stopped = []
-                try:
-                    verdict = self._until_done()
-                except (_Limit, Timeout) as limit:
-                    stopped = [f"The run stopped at {limit}." if limit.args else self._timed_out()]
-                    verdict = judge(run, None if run.goal.draws else run.goal.ess)
-                run.problems = stopped + verdict.problems + advice(run, verdict)
+            with watch, np.errstate(all="ignore"):
+                while True:
+                    try:
+                        run.problems = self._problems()
+                        break
+                    except _Mismatch:
+                        self._forget_everything()
         finally:
             self.progress.close()
             self._update_counts()
+        if not run.problems:
+            run.short_budget, run.journal = None, []
 
-    def _timed_out(self) -> str:
-        return f"The run stopped at timeout={self.limits.timeout:g} seconds."
+    def _problems(self) -> list[str]:
+        run, stopped = self.run, []
+        try:
+            verdict = self._until_done()
+            self._confirm()
+        except (_Limit, Timeout) as limit:
+            timed_out = isinstance(limit, Timeout) and self.limits.timed_out("run", limit)
+            stopped = [timed_out or f"The run stopped at {limit}."]
+            with contextlib.suppress(Timeout):
+                self._confirm()
+            verdict = judge(run, None if run.goal.draws else run.goal.ess)
+        return stopped + verdict.problems + advice(run, verdict)
 
     def _until_done(self) -> Verdict:
         run = self.run
         while True:
-            try:
-                if not run.may_restart and run.tuning:
-                    run.lesson, run.journal = None, []
-                tuning = run.tuning if run.tuning and not run.lesson else self._warm_up()
-                if run.goal.draws is not None:
-                    self._fill(tuning, run.goal.draws, run.goal.draws)
-                    return judge(run, None)
-                if (verdict := self._to_ess(tuning)) is not None:
-                    return verdict
-            except _Mismatch:
-                self._forget_everything()
+            if not run.may_restart and run.lesson:
+                run.lesson, run.journal = None, []
+            affords_more = self._warm_up_budget() > (run.short_budget or math.inf)
+            tuning = run.tuning
+            if tuning is None or run.lesson or affords_more:
+                tuning = self._warm_up()
+            if run.goal.draws is not None:
+                self._fill(tuning, run.goal.draws, run.goal.draws)
+                return judge(run, None, self._examine)
+            if (verdict := self._to_ess(tuning)) is not None:
+                return verdict
 
-    def _warm_up(self) -> Tuning:
+    def _warm_up_budget(self) -> float:
+        """The default does not depend on the goal, so a longer run begins with the same draws."""
         run, settings = self.run, self.run.settings
-        rng = np.random.default_rng([settings.seed, run.attempt])
-        # The default does not depend on the goal, so that a longer run begins with the same draws.
         usual = default_max_evaluations(0, len(run.space.kind), settings.chains)
         most = self.limits.max_evaluations or (usual if settings.warmup is None else math.inf)
-        budget = run.lesson.budget if run.lesson else most / 2
-        lab = Lab(self.loaded.model, self.stepper, run.journal, rng, budget)
+        return run.lesson.budget if run.lesson else most / 2
+
+    def _warm_up(self) -> Tuning:
+        """Any earlier draws stand until this ends."""
+        run, settings, model = self.run, self.run.settings, self.loaded.model
+        inherited = run.relic is not None and run.kept > run.first
+        # New draws must not use the random numbers that inherited ones were made from.
+        rng = np.random.default_rng([settings.seed, run.attempt, *[run.kept] * inherited])
+        lab = Lab(model, self.stepper, run.journal, rng, self._warm_up_budget())
         tuner = Tuner(lab, self.loaded.recipe, settings.chains, settings.warmup)
         with BLAS.limited():
-            run.tuning = tuning = tuner.tune(settings.search, run.lesson)
-        run.journal, run.lesson, run.kept, run.next_check = [], None, 0, 0
+            tuning = tuner.tune(settings.search, run.lesson)
+        cold = each(lambda array: array[:1], tuning.chains.cold)
+        if not model.confirm(cold.natural, cold.values, cold.values[0, 0]):
+            raise _Mismatch
+        self.evaluator.tried.clear()
+        if inherited:
+            graft(run, tuning, self.stepper)
+        else:
+            self._start_over(tuning)
+        provisional = lab.curtailed and not (inherited or run.lesson)
+        run.short_budget, run.journal = (lab.budget, run.journal) if provisional else (None, [])
+        run.tuning, run.lesson, run.relic = tuning, None, None
         run.failures_in_warmup = {kind: failure.count for kind, failure in run.failures.items()}
-        run.before = tuning.chains.cold.natural.copy()
-        run.trace = blank_trace(settings.chains, 0, *self._widths(tuning))
         return tuning
+
+    def _start_over(self, tuning: Tuning) -> None:
+        run = self.run
+        if run.goal.draws is not None:
+            run.goal = replace(run.goal, draws=run.goal.draws - run.first)
+        run.first = run.kept = run.next_check = 0
+        run.may_restart, run.findings = run.goal.draws is None, Findings()
+        run.before = tuning.chains.cold.natural.copy()
+        run.trace = blank_trace(run.settings.chains, 0, *self._widths(tuning))
+
+    def _examine(self) -> None:
+        run = self.run
+        rng = np.random.default_rng([run.settings.seed, run.attempt, run.kept, 0])
+        left = self.most - self.evaluator.evaluations
+        run.findings = examine(run, Lab(self.loaded.model, self._prober, [], rng, left))
 
     def _widths(self, tuning: Tuning) -> tuple[int, int, int]:
         run = self.run
@@ -148,7 +172,7 @@ class Driver:
         while True:
             target = max(run.kept, min(run.next_check, run.first + room))
             self._fill(tuning, target, int(1.25 * max(target, min(expected, 2 * target, room))))
-            verdict = judge(run, wanted)
+            verdict = judge(run, wanted, self._examine)
             if not verdict.problems or verdict.hopeless:
                 return verdict
             if self._should_restart(tuning, verdict):
@@ -168,6 +192,8 @@ class Driver:
         promised = min(1.0, tuning.efficiency * run.settings.thin) * run.rows.values[..., 0].size
         leap = run.goal.ess / promised if promised else MOST_GROWTH
         growth = max(1.03, min(needed, max(leap, STEADY_GROWTH + (needed > 8))))
+        if verdict.doubtful:
+            return MOST_GROWTH
         if verdict.suspect or verdict.r_hat > R_HAT:  # its excess over 1 falls as 1 / n
             return max(growth, float(np.clip(1.1 * (verdict.r_hat - 1) / (R_HAT - 1), 1.15, 3.0)))
         return growth
@@ -176,6 +202,8 @@ class Driver:
         """When tuning is at fault, or when what is left to do dwarfs the cost of better tuning."""
         run, program = self.run, tuning.chains.program
         if not run.may_restart or run.attempt >= MOST_ATTEMPTS or run.settings.warmup is not None:
+            return False
+        if run.short_budget or verdict.doubtful:
             return False
         spent = tuning.chains.iteration * program.cost * run.settings.chains
         if self.evaluator.evaluations + 3 * (spent + tuning.evaluations) > self.most:
@@ -199,12 +227,13 @@ class Driver:
         run.lesson = Lesson(tuning, positions, run.attempt, (self.most - run.evaluations) / 3)
 
     def _forget_everything(self) -> None:
-        """Nothing that the compiled code said can be kept."""
+        """Nothing that was built on the wrong values can be kept."""
         run, points = self.run, self.loaded.model.points
-        run.tuning, run.lesson, run.journal = None, None, []
-        run.first = run.kept = run.next_check = run.attempt = 0
-        points.values[:, 0] = PENDING
-        self.stepper.evaluate(points.natural, points.values)
+        run.tuning, run.lesson, run.journal, run.short_budget = None, None, [], None
+        if run.relic is None:
+            run.first = run.kept = run.next_check = run.attempt = 0
+        points.values[:] = self.evaluator.replay(points.natural)
+        self._confirmed = False
 
     def _fill(self, tuning: Tuning, draws: int, capacity: int) -> None:
         """Sample until each chain has `draws` rows."""
@@ -220,7 +249,7 @@ class Driver:
         dearest = max(1, int((possible * program.costs).max(axis=1).sum()))
         dearest *= len(chains.walkers.scale)
         while run.kept < draws:
-            affordable = (self.most - RESERVE - self.evaluator.evaluations) / dearest
+            affordable = (self.most - self.evaluator.evaluations) / dearest
             if affordable < 1:
                 raise _Limit(f"max_evaluations={self.most:,.0f}")
             until = int(min(draws * thin, chains.iteration + affordable))
@@ -235,11 +264,11 @@ class Driver:
                 except BaseException:
                     vars(chains).update(vars(before))  # never beyond the rows that are kept
                     raise
-            if run.kept > run.first and (not self._confirmed or run.kept == draws):
+            if run.kept < draws and not self._confirmed:  # a long run hears of a fault early
                 self._confirm()
             self._between_chunks()
-            if run.kept < draws and time.monotonic() > self.evaluator.deadline:
-                raise Timeout
+            if run.kept < draws:
+                self.evaluator.watch.check()
 
     def _keep(self, draws: int) -> None:
         """Count finished rows as kept, once their derived quantities are beside them."""
@@ -248,26 +277,25 @@ class Driver:
             new = each(lambda array: array[:, run.kept : draws], run.trace)
             points = new.draws.reshape(-1, new.draws.shape[2]).copy()
             rows = np.full((len(points), new.values.shape[2]), PENDING)
-            self.deriver.evaluate(points, rows)
+            with self.evaluator.watch.postponed():
+                self.deriver.evaluate(points, rows)
             rows[rows[:, 0] != 0] = np.nan
             new.values[..., 1:] = rows.reshape(new.values.shape)[..., 1:]
         run.kept = max(run.kept, draws)
 
     def _confirm(self) -> None:
-        """Compare compiled code with Python at a few kept draws."""
-        rows, loaded = self.run.rows, self.loaded
-        last = self.run.goal.draws is not None or not self._confirmed
-        count = CONFIRMED if last else 1
+        """Compare with plain Python, at a few kept draws and at some other points tried."""
+        rows, loaded, picked = self.run.rows, self.loaded, np.arange(CONFIRMED)
+        if not rows.draws.size:
+            return
         self._confirmed = True
-        picks = (
-            np.arange(count) % len(rows.draws),
-            -1 - np.arange(count) * rows.draws.shape[1] // count,
-        )
+        picks = picked % len(rows.draws), -1 - picked * rows.draws.shape[1] // CONFIRMED
         natural, values = rows.draws[picks], rows.values[picks]
-        good = loaded.model.confirm(natural, values[:, : self.evaluator.output.stored])
+        lowest = float(rows.values[..., 0].min())
+        good = loaded.model.confirm(natural, values[:, : self.evaluator.output.stored], lowest)
         if loaded.derived_model:
             values[:, 0] = 0.0
-            good &= loaded.derived_model.confirm(natural, values)
+            good &= loaded.derived_model.confirm(natural, values, 0.0)
         if not good:
             raise _Mismatch
 

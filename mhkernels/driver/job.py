@@ -1,6 +1,7 @@
 """The parts of a run that are code, and so cannot be saved: functions, moves and workers."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,12 +14,13 @@ from mhkernels.density.devices import SINGLE, is_single
 from mhkernels.density.model import Density, Model, model_on
 from mhkernels.density.proposer import Proposer
 from mhkernels.driver.run import Run
+from mhkernels.engine.chains import blank_trace, check_size
 from mhkernels.engine.stepper import Stepper
 from mhkernels.kernels.evaluate import PENDING
 from mhkernels.kernels.state import Space
 from mhkernels.parameters.layout import Layout
 from mhkernels.parameters.start import Start
-from mhkernels.warmup.recipe import Recipe, read_moves
+from mhkernels.warmup.recipe import Recipe, described, read_moves
 
 
 @dataclass(frozen=True)
@@ -60,15 +62,22 @@ class Loaded:
             if model:
                 model.evaluator.backend.close()
 
-    def check_same_moves(self, run: Run) -> None:
-        """Once tuned, moves are data, save for users' own proposals."""
-        holds_code = any(move[0] == "Proposal" for turn in run.settings.moves for move in turn)
-        needed = self.job.moves is not None or run.tuning is None or holds_code
-        if needed and self.recipe.describe() != run.settings.moves:
+    def take_up(self, run: Run) -> None:
+        """Begin a run, or else refuse one that other moves, or another function, began."""
+        if self.job.moves is None:
+            self.recipe = described(run.settings.moves, run.space) or self.recipe
+        if self.recipe.describe() != run.settings.moves:
             raise ValueError("to go on, this run needs the same moves= that it began with")
+        if run.begun:
+            self._check_same_function(run)
+            return
+        chains, _, d = run.trace.draws.shape
+        check_size(chains, run.goal.draws or 1, d, 1 + len(self.derived.labels), 1)
+        run.start_values, run.derived = self.model.points.values[:, 0].copy(), self.derived
+        run.trace = blank_trace(chains, 0, d, 1 + len(self.derived.labels), 0)
+        run.compiled = self.model.evaluator.compiled is not None
 
-    def check_same_function(self, run: Run) -> None:
-        """Refuse to go on with a run that another function, or other data, began."""
+    def _check_same_function(self, run: Run) -> None:
         if list(self.derived.shapes.items()) != list(run.derived.shapes.items()):
             raise ValueError(
                 f"this run stores the derived quantities {list(run.derived.shapes)}, not "
@@ -80,8 +89,8 @@ class Loaded:
         now = _rows(self.model, points)[:, 0]
         same = np.isclose(now, then, rtol=1e-12, atol=1e-9)
         vectorized = self.job.density.vectorized
-        if run.compiled != (self.model.evaluator.compiled is not None) or vectorized:
-            same = agree(now, then)  # another evaluator, or another batch, rounds in another way
+        if run.compiled != (self.model.evaluator.compiled is not None) or vectorized or run.relic:
+            same = agree(now, then)  # another evaluator, batch or release rounds in another way
         if vectorized and is_single(then) and is_single(now):
             same |= np.isclose(now, then, rtol=8 * SINGLE, atol=8 * SINGLE)
         for k in np.flatnonzero(~same)[:1]:
@@ -107,6 +116,14 @@ class Loaded:
                 f"at {run.layout.describe(last)} it was {then[i]:.10g}, and is now "
                 f"{now[0, i]:.10g}. Restore it, or start a new run"
             )
+
+
+@contextlib.contextmanager
+def loading(job: Job, run: Run) -> Iterator[Loaded]:
+    """The job, ready for this run."""
+    with contextlib.closing(load_job(job, run.start, run.space)) as loaded:
+        loaded.take_up(run)
+        yield loaded
 
 
 def _rows(model: Model, points: Floats) -> Floats:

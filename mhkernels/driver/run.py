@@ -48,13 +48,24 @@ class Figures:
     first: int  # the row from which `acceptance` counts
 
 
+@dataclass(frozen=True)
+class Findings:
+    """What the latest examination found out from the function, beyond what the draws show."""
+
+    cut: str | None = None  # how a region of NaN cuts the posterior
+    rounding: float = 0.0  # of the log density
+    # For each integer that never moved: why that is a fault, or None if it is all but certain.
+    still: dict[int, str | None] = field(default_factory=dict)
+    finished: bool = True
+
+
 @dataclass
 class Run:
     """Any dataclass or named tuple that these annotations lead to is saved with the run."""
 
     settings: Settings
     start: Start
-    start_values: Floats  # the log density there
+    start_values: Floats  # the log density there; NaN until the function has been called
     space: Space
     derived: Layout
     goal: Goal
@@ -67,6 +78,8 @@ class Run:
     journal: list[Batch | Window] = field(default_factory=list)
     lesson: Lesson | None = None
     tuning: Tuning | None = None  # None until warm-up ends
+    short_budget: float | None = None  # the evaluations that warm-up had, if they were too few
+    findings: Findings = Findings()
     attempt: int = 0
     evaluations: int = 0
     failures: dict[str, Failure] = field(default_factory=dict)
@@ -79,6 +92,10 @@ class Run:
     @property
     def layout(self) -> Layout:
         return self.start.layout
+
+    @property
+    def begun(self) -> bool:
+        return not np.isnan(self.start_values[0])
 
     @property
     def rows(self) -> Trace:
@@ -97,14 +114,6 @@ class Run:
         return replace(
             self, tuning=tuning, journal=journal, trace=trace, failures=dict(self.failures)
         )
-
-    def check_resumable(self) -> None:
-        if self.relic is not None:
-            raise ValueError(
-                "this run was saved by a release of mhkernels with another engine, so it can be "
-                "loaded but not continued. Go on with that release, or sample anew from "
-                "start=fit.draws[:, -1]"
-            )
 
     def cut(self, draws: int) -> "Run":
         """The run as far as `draws`. Its chains are beyond the other rows, so those are put by."""
@@ -132,5 +141,14 @@ class Run:
                 found += zip(
                     tuning.chains.cold.natural, tuning.chains.cold.values[:, 0], strict=True
                 )
-        picks = np.unique(np.linspace(0, len(found) - 1, MOST_WITNESSES).astype(int))
-        return np.array([found[k][0] for k in picks]), np.array([found[k][1] for k in picks])
+        found = [found[k] for k in _spread(len(found))]
+        if self.kept > self.first:  # a change that touches one tail shows at the extremes
+            some = each(lambda array: array[:, :: 1 + array.shape[1] // 2000], self.rows)
+            draws, values = np.vstack(list(some.draws)), some.values[..., 0].ravel()
+            ends = np.unique([*draws.argmin(axis=0), *draws.argmax(axis=0), values.argmin()])
+            found += [(draws[k], values[k]) for k in ends[_spread(len(ends))]]
+        return np.array([point for point, _ in found]), np.array([value for _, value in found])
+
+
+def _spread(count: int) -> list[int]:
+    return sorted(set(np.linspace(0, count - 1, MOST_WITNESSES).astype(int).tolist()))

@@ -4,25 +4,28 @@ import contextlib
 import os
 from collections.abc import Callable
 from dataclasses import fields, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mhkernels.density.devices import SINGLE, is_single
 from mhkernels.density.failures import NAN
-from mhkernels.driver.driver import Driver, Limits
-from mhkernels.driver.job import Loaded
+from mhkernels.driver.driver import Driver
+from mhkernels.driver.job import Job, Loaded, loading
+from mhkernels.driver.limits import Limits
+from mhkernels.driver.rounding import warn_of_rounding
 from mhkernels.driver.run import Goal, Run
-from mhkernels.driver.verdict import SAMPLED, advice, judge
-from mhkernels.engine.chains import each
+from mhkernels.driver.verdict import advice, judge
 from mhkernels.exceptions import ConvergenceWarning, DensityWarning, warn
-from mhkernels.kernels.state import INTEGER
+from mhkernels.watch import Timeout, Watch
+
+if TYPE_CHECKING:
+    from mhkernels.storage.checkpoint import Checkpoint
 
 RARE = 0.001  # failures this rare, after a search, are far points that we chose
-COARSE = 0.01  # a rounding error in the log density that moves probabilities by a percent
 
 
 def conduct(
-    loaded: Loaded,
+    job: Job,
     run: Run,
     limits: Limits,
     checkpoint: str | os.PathLike[str] | None,
@@ -32,40 +35,68 @@ def conduct(
     """Drive `run`, or the same run from its checkpoint. `on_error` gets it after any exception."""
     run = run.uncut()
     with contextlib.ExitStack() as stack:
-        file = None
-        if checkpoint is not None:
-            from mhkernels.storage.checkpoint import Checkpoint
-
-            file = stack.enter_context(Checkpoint(checkpoint))
-            if (saved := file.read()) is None:
-                run.compiled = loaded.model.evaluator.compiled is not None
-                file.write(run)  # a place that cannot be written is found before any work is done
-            else:
-                run = _resumed(loaded, saved.uncut(), run, any_seed, str(checkpoint))
-        driver = Driver(loaded, run, limits, file.write_if_due if file else None)
         try:
-            driver.drive()
-            if file:
-                file.write_or_warn(run)
-        except BaseException as error:
-            on_error(run)
-            error.add_note(
-                f"mhkernels has kept the {run.kept - run.first:,} finished draws of each chain: "
-                "mh.last_fit() returns them, and its extend() goes on from there."
-            )
-            if file:
-                try:
-                    file.write(run)
-                except OSError as failure:
-                    error.add_note(f"The checkpoint keeps its last good state only: {failure}")
-            raise
+            with Watch(run.layout.describe, limits.deadline):
+                loaded = stack.enter_context(loading(job, run))
+                if file := stack.enter_context(_opened(checkpoint)):
+                    run = _resumed(loaded, file, run, any_seed)
+        except Timeout as timeout:
+            stack.close()
+            run = _as_it_stands(run, checkpoint, any_seed)
+            run.problems = [limits.timed_out("run", timeout), "It made no new draws."]
+        else:
+            if not (run.relic and _reached_goal(run)):
+                _drive(loaded, run, limits, file, on_error)
+            _warn_of_failures(run, loaded.recipe.adaptive)
     if run.goal.draws is not None and run.kept > run.goal.draws:
         run = judged(run.cut(run.goal.draws))
-    _warn_of_failures(run, loaded.recipe.adaptive)
-    _warn_of_precision(run)
+    warn_of_rounding(run)
     if run.problems:
         warn("The fit has not converged.\n" + "\n".join(run.problems), ConvergenceWarning)
     return run
+
+
+def _opened(
+    checkpoint: str | os.PathLike[str] | None,
+) -> contextlib.AbstractContextManager["Checkpoint | None"]:
+    if checkpoint is None:
+        return contextlib.nullcontext()
+    from mhkernels.storage.checkpoint import Checkpoint
+
+    return Checkpoint(checkpoint)
+
+
+def _drive(
+    loaded: Loaded,
+    run: Run,
+    limits: Limits,
+    file: "Checkpoint | None",
+    on_error: Callable[[Run], None],
+) -> None:
+    driver = Driver(loaded, run, limits, file.write_if_due if file else None)
+    try:
+        driver.drive()
+        if file:
+            file.write_or_warn(run)
+    except BaseException as error:
+        on_error(run)
+        error.add_note(
+            f"mhkernels has kept the {run.kept - run.first:,} finished draws of each chain: "
+            "mh.last_fit() returns them, and its extend() goes on from there."
+        )
+        if file:
+            try:
+                file.write(run)
+            except OSError as failure:
+                error.add_note(f"The checkpoint keeps its last good state only: {failure}")
+        raise
+
+
+def _reached_goal(run: Run) -> bool:
+    """Whether there is nothing to do, for which another release's run need not be tuned anew."""
+    if run.problems or run.goal.draws is not None:
+        return not run.problems and run.kept >= (run.goal.draws or 0)
+    return not judge(run, run.goal.ess).problems
 
 
 def judged(run: Run) -> Run:
@@ -76,26 +107,42 @@ def judged(run: Run) -> Run:
 
 
 def aimed(run: Run, goal: Goal) -> Run:
-    """The run with a new goal. Draws that it already has are never given up."""
-    keeps = run.tuning is not None and run.kept > 0
+    """The run with a new goal. It will not give up its draws for a better tuning."""
+    keeps = run.kept > 0
     next_check = run.kept if keeps else 0
     return replace(run, goal=goal, may_restart=run.may_restart and not keeps, next_check=next_check)
 
 
-def _resumed(loaded: Loaded, saved: Run, run: Run, any_seed: bool, path: str) -> Run:
+def _resumed(loaded: Loaded, file: "Checkpoint", run: Run, any_seed: bool) -> Run:
     """Whichever of the two is further on, once they are known to be the same run."""
+    if (saved := file.read()) is None:
+        file.write(run)  # a place that cannot be written is found before any work is done
+        return run
+    saved = saved.uncut()
     try:
         if differences := _differences(saved, run, any_seed):
             raise ValueError(f"it belongs to another run, with different {', '.join(differences)}")
-        saved.check_resumable()
-        if not saved.compiled and loaded.job.density.compile is None:
+        if saved.begun and not saved.compiled and loaded.job.density.compile is None:
             loaded.model.evaluator.drop_compiled()  # which would round in another way
-        loaded.check_same_function(saved)
+        loaded.take_up(saved)
     except ValueError as error:
         raise ValueError(
-            f"checkpoint {path}: {error}. The file is left as it is: use another path, or delete "
-            "it to start afresh"
+            f"checkpoint {file.path}: {error}. The file is left as it is: use another path, or "
+            "delete it to start afresh"
         ) from error
+    return _further(saved, run)
+
+
+def _as_it_stands(run: Run, checkpoint: str | os.PathLike[str] | None, any_seed: bool) -> Run:
+    """The same, when there was no time to call the function."""
+    with _opened(checkpoint) as file:
+        saved = file.read() if file else None
+    if saved is None or _differences(saved, run, any_seed):
+        return run
+    return _further(saved.uncut(), run)
+
+
+def _further(saved: Run, run: Run) -> Run:
     if saved.kept < run.kept:
         return run
     return saved if saved.goal == run.goal else aimed(saved, run.goal)
@@ -123,27 +170,6 @@ def _differences(saved: Run, run: Run, any_seed: bool) -> list[str]:
 
 def _same_layout(saved: Run, run: Run) -> bool:
     return list(saved.layout.shapes.items()) == list(run.layout.shapes.items())
-
-
-def _warn_of_precision(run: Run) -> None:
-    """Single precision is harmless until its steps show in the log density or the posterior."""
-    stride = 1 + (run.kept - run.first) // SAMPLED
-    rows = each(lambda array: array[:, ::stride], run.rows)
-    values = rows.values[..., 0]
-    if len(np.unique(values)) < 2 or np.all(run.space.kind == INTEGER) or not is_single(values):
-        return
-    step = SINGLE * float(np.median(abs(values)))
-    size, sd = abs(rows.draws.mean(axis=(0, 1))), rows.draws.std(axis=(0, 1))
-    coarse = (SINGLE * size > sd / 10) & (sd > 0) & (run.space.kind != INTEGER)
-    if step > COARSE or coarse.any():
-        what = f"rounds its log density by about {step:.2g}"
-        if coarse.any():
-            what = f"cannot resolve {run.layout.labels[int(coarse.argmax())]}"
-        warn(
-            f"The function seems to compute in float32, which {what}. That distorts the posterior: "
-            'use float64. In JAX, call jax.config.update("jax_enable_x64", True) first.',
-            DensityWarning,
-        )
 
 
 def _warn_of_failures(run: Run, searched: bool) -> None:

@@ -1,5 +1,6 @@
 """Whether the draws can be trusted, and if not, why and what to do."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from mhkernels import diagnostics
 from mhkernels.arrays import Bools, Floats
 from mhkernels.density.failures import NAN
+from mhkernels.driver.rounding import too_coarse
 from mhkernels.driver.run import Run
 from mhkernels.engine.chains import recent_log_weights
 from mhkernels.kernels.state import FAILED, INDEPENDENT, INTEGER, ORDERED, PERIODIC, SIMPLEX, Points
@@ -30,7 +32,7 @@ PARETO_K = 0.7
 LONGEST_STAY = 0.015  # of all draws, at one point
 ERROR_RATE = 0.01
 HUGE = 1e100
-MANY_PARAMETERS = 30
+MANY_PARAMETERS, MOST_DOUBTS = 30, 3
 SLOW_MIXING = 0.05  # effective draws per draw
 
 
@@ -41,12 +43,16 @@ class Verdict:
     r_hat: float = np.inf
     hopeless: bool = False  # more draws cannot help
     suspect: bool = False  # the tuning is at fault
+    doubtful: bool = False  # all that is lacking is a rare move, which far more draws may bring
 
 
-def judge(run: Run, ess: float | None) -> Verdict:
-    """Against `ess` by the full diagnostics; with None, against a lower bar at a bounded cost."""
+def judge(run: Run, ess: float | None, examine: Callable[[], None] | None = None) -> Verdict:
+    """Against `ess` by the full diagnostics; with None, against a lower bar at a bounded cost.
+
+    `examine` renews the run's findings, and is called before any verdict that may be the last.
+    """
     draws = run.rows.draws
-    if run.tuning is None and run.relic is None:
+    if run.tuning is None and not draws.size:
         return Verdict(["Warm-up did not finish, so there are no draws yet."])
     if draws.shape[1] < LEAST_DRAWS:
         return Verdict([f"There are only {draws.shape[1]} draws in each chain: ask for more."])
@@ -57,15 +63,39 @@ def judge(run: Run, ess: float | None) -> Verdict:
     some = spread_sample(run, SAMPLED)
     positions = some.position
     if improper := _improper(run, some.natural, positions):
-        return Verdict(improper, hopeless=True)
-    _mixing(run, ess, verdict)
+        return Verdict(improper + too_coarse(run), hopeless=True)
+    still = _mixing(run, ess, verdict)
     guards = [*_stuck(run), *_heavy_ratios(run.tuning), *_missed_modes(run, run.tuning, positions)]
     guards += _missed_tails(run, run.tuning, positions, verdict.ess)
-    errors = _errors(run, run.tuning)
     verdict.suspect = bool(guards)
-    verdict.hopeless = bool(errors) and not verdict.problems
-    verdict.problems += guards + errors
+    settled = not (verdict.problems or guards)
+    if examine and (settled or ess is None):
+        examine()
+    faults = (_errors(run, run.tuning) or [run.findings.cut or ""]) + too_coarse(run)
+    if not run.tuning.searched:
+        faults.append(
+            "The search for modes ran out of evaluations, so the draws may miss some. With a "
+            "higher max_evaluations, fit.extend() finishes the warm-up first."
+        )
+    faults = [fault for fault in faults if fault]
+    doubts = _doubts(run, still, settled)
+    verdict.hopeless = bool(faults) and not verdict.problems
+    verdict.doubtful = settled and bool(doubts)
+    verdict.problems += guards + faults + doubts
     return verdict
+
+
+def _doubts(run: Run, still: Bools, settled: bool) -> list[str]:
+    """An integer that never moved needs evidence that it is all but certain."""
+    known = run.findings.still
+    doubts = list(dict.fromkeys(filter(None, map(known.get, np.flatnonzero(still).tolist()))))
+    unknown = still & (run.space.low < run.space.high)
+    unknown[list(known)] = False
+    if unknown.any() and (settled or still.all()):
+        doubts.append(f"The chains never moved in {_names(run, unknown)}.")
+    if not run.findings.finished:
+        doubts.append("The last checks ran out of evaluations: raise max_evaluations.")
+    return doubts[:MOST_DOUBTS]
 
 
 def spread_sample(run: Run, size: int) -> Points:
@@ -82,23 +112,21 @@ def _names(run: Run, faulty: Bools, order: Floats | None = None) -> str:
     return listing([run.layout.labels[i] for i in columns[:9]], len(columns))
 
 
-def _mixing(run: Run, wanted: float | None, verdict: Verdict) -> None:
+def _mixing(run: Run, wanted: float | None, verdict: Verdict) -> Bools:
+    """Returns which integers never moved, and leaves those to the caller."""
     draws = unrolled(run.rows.draws, run.space.period)
     small = wanted is not None and draws[..., 0].size < FULLY_CHECKED
     found = diagnostics.convergence(draws) if small else diagnostics.screen(draws)
-    # An integer may be all but certain, and then no chain leaves its value.
-    certain = np.isnan(found.r_hat) & (run.space.kind == INTEGER)
-    certain[certain] = np.ptp(draws[..., certain], axis=(0, 1)) == 0
-    if certain.all() and not (run.settings.search and not run.settings.moves):
-        certain[:] = False
+    still = np.isnan(found.r_hat) & (run.space.kind == INTEGER)
+    still[still] = np.ptp(draws[..., still], axis=(0, 1)) == 0
 
     def least(found: diagnostics.Convergence) -> Floats:
-        return np.where(certain, np.inf, np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)))
+        return np.where(still, np.inf, np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)))
 
     close = wanted is not None and least(found).min() > min(0.8 * wanted, SCREEN_TRUSTED)
     if close and not small and not np.any(found.r_hat > 2 * R_HAT - 1):
         found = _in_stretches(draws, found)
-    ess, r_hat = least(found), np.where(certain, 1.0, found.r_hat)
+    ess, r_hat = least(found), np.where(still, 1.0, found.r_hat)
     wanted = min(run.goal.ess, FIXED_LENGTH_ESS) if wanted is None else wanted
     stuck = np.isnan(r_hat)
     r_hat = np.where(stuck, np.inf, r_hat)
@@ -119,6 +147,7 @@ def _mixing(run: Run, wanted: float | None, verdict: Verdict) -> None:
             f"There are too few effective draws of {_names(run, few, ess)}: ESS is down to "
             f"{ess[few].min():,.0f}, and should be at least {wanted:,.0f}."
         )
+    return np.asarray(still)
 
 
 def _in_stretches(draws: Floats, screened: diagnostics.Convergence) -> diagnostics.Convergence:
@@ -267,7 +296,7 @@ def terms_tip(run: Run) -> str | None:
 
 def advice(run: Run, verdict: Verdict) -> list[str]:
     """What to try when chains mix slowly."""
-    if verdict.hopeless or not verdict.problems:
+    if verdict.hopeless or verdict.doubtful or not verdict.problems:
         return []
     tips = []
     if run.settings.moves:

@@ -7,6 +7,7 @@ no extra call of a function that might have side effects.
 import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
@@ -14,11 +15,12 @@ from typing import Any
 import numpy as np
 
 from mhkernels.arrays import Floats
-from mhkernels.density.backend import Backend, Halted, Report
+from mhkernels.density.backend import Backend, Report
 from mhkernels.density.call import Call, Slot
 from mhkernels.density.output import Output
 from mhkernels.emcee.arguments import MismatchError
 from mhkernels.emcee.blobs import Blob, approximated, check_presence, split
+from mhkernels.watch import Watch
 
 # Kernels keep +inf for a row that is still to be evaluated, so this stands in for it.
 HIGHEST = sys.float_info.max
@@ -88,7 +90,9 @@ class Caller:
             return Call(own.f, (x, *own.args), own.kwargs)
         return Call(_by_name, (x, self.names, own.f, tuple(own.args), own.kwargs))
 
-    def results(self, points: Floats, halted: Halted = bool) -> tuple[list[float], list[Blob]]:
+    def results(
+        self, points: Floats, halted: Callable[[], bool] = bool
+    ) -> tuple[list[float], list[Blob]]:
         """Log probabilities and blobs for an array that the function may spoil; fewer if halted."""
         arguments: Any = points
         if self.names is not None:
@@ -128,11 +132,14 @@ class PythonBackend(Backend):
         super().__init__(call, output)
         self.caller, self.kept, self._errors = caller, kept, np.geterr()
 
+    def settings(self) -> AbstractContextManager[Any]:
+        """As in emcee, warnings are shown."""
+        return np.errstate(**self._errors)
+
     def fill(
-        self, points: Floats, rows: Floats, wanted: Sequence[int], report: Report, halted: Halted
+        self, points: Floats, rows: Floats, wanted: Sequence[int], report: Report, watch: Watch
     ) -> int:
-        with np.errstate(**self._errors):
-            values, blobs = self.caller.results(points.take(wanted, axis=0), halted)
+        values, blobs = self.caller.results(points.take(wanted, axis=0), watch.halted)
         plain = self._plain and not any(blobs) and sum(values) < HIGHEST
         if plain and len(values) == len(rows):
             rows[:, 0] = values

@@ -88,6 +88,6 @@ class EnsembleProposer:
             random = np.random.RandomState(np.random.SFC64(self._words[:4].tolist()))
             rows[:, 1:], rows[:, 0] = self.propose(coords.copy(), random)
         except BaseException as error:
-            self.evaluator.stop(error)
+            self.evaluator.watch.stop(error)
             return 0
         return count

@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from mhkernels.arrays import Bools, Floats
-from mhkernels.density.compilation import ABSOLUTE, RELATIVE, give_up, rows_agree, try_compiling
+from mhkernels.density import audit
+from mhkernels.density.compilation import ABSOLUTE, RELATIVE, give_up, try_compiling
 from mhkernels.density.evaluator import Evaluator, Native
 from mhkernels.density.failures import NAN
 from mhkernels.density.output import Output
+from mhkernels.density.tried import Tried
 from mhkernels.emcee import blobs
 from mhkernels.emcee.function import HIGHEST, Caller, PythonBackend, not_a_number
 from mhkernels.emcee.moves import Move
@@ -23,12 +25,11 @@ from mhkernels.emcee.program import EnsembleProposer, staged
 from mhkernels.emcee.state import State, Steps, digest, seed_and_count
 from mhkernels.engine.chains import Chains, begin, blank_trace, each
 from mhkernels.engine.stepper import Stepper
-from mhkernels.engine.threads import deferred_interrupt
 from mhkernels.exceptions import CompileError
-from mhkernels.kernels.evaluate import PENDING
 from mhkernels.kernels.state import ACCEPTED, FAILED
 from mhkernels.parameters.layout import Layout
 from mhkernels.parameters.space import blank_points, read_bounds
+from mhkernels.watch import Watch
 
 LONGEST_EPOCH = 1024  # steps
 MOST_EPOCH_VALUES = 2**18
@@ -63,6 +64,7 @@ class Runner:
         self.program, self.proposals = staged(moves, weights, self.walkers, self.layout.labels)
         self.epoch = min(max(MOST_EPOCH_VALUES // math.prod(shape), 1), LONGEST_EPOCH)
         self._settings = _settings(moves, weights)
+        self._watch, self._tried = Watch(self.layout.describe, patrol=False), Tried(self.ndim)
         self._place: tuple[int, int, int] | None = None  # the seed, count and width of `chains`
 
     def serves(self, moves: list[Move], weights: Floats) -> bool:
@@ -87,10 +89,9 @@ class Runner:
             ahead = max(most, min(horizon, 4 * self._taken)) if self.evaluator.compiled else most
             ready = self._run(state, int(ahead))
         elif not self._still_true(ready, most):
+            give_up("it has changed during the run", self.memory.compile, "function")
             ready = None
         if ready is None:
-            reason = "it has changed during the run, or its compiled form disagrees with Python"
-            give_up(reason, self.memory.compile, "function")
             self.memory.compile = False
             self._install(state, None)
             return self.advance(state, most, horizon)
@@ -131,7 +132,8 @@ class Runner:
         output, native = compiled or (Output() if state.blobs is None else TICKETS, None)
         self.kept = list[blobs.Blob]() if output is TICKETS else None
         backend = PythonBackend(self.caller, self.call, output, self.kept)
-        self.evaluator = Evaluator(self.layout, backend, native)
+        self.evaluator = Evaluator(self.layout, backend, native, self._watch, self._tried)
+        self._tried.fresh()  # whatever is left was tried on other data
         proposers: Any = [EnsembleProposer(one, self.evaluator) for one in self.proposals]
         self.stepper = Stepper(self.evaluator, 1, proposers)
         self._start(state)
@@ -161,7 +163,7 @@ class Runner:
         )
         # Proposals from NaN use as many random numbers as any, and are never evaluated.
         winder = Stepper(self.evaluator, 1, self.stepper.proposers)
-        with deferred_interrupt(self.evaluator):
+        with self._watch:
             winder.advance(self.space, self.chains, self.trace, done, 1, True)
 
     def _run(self, state: State, most: int) -> Steps | None:
@@ -176,7 +178,7 @@ class Runner:
             most = min(most, max(1, MOST_KEPT_BLOBS // self.walkers))
         chains, first = self.chains, self.chains.iteration
         try:
-            with deferred_interrupt(self.evaluator):
+            with self._watch:
                 self.stepper.chunk(
                     self.space, chains, self.trace, min(first + most, self.epoch), 1, True
                 )
@@ -191,6 +193,8 @@ class Runner:
         )
         last = chains.reached
         if failure := self.evaluator.failures.get(NAN):
+            if not self._confirm(failure.point[None], np.full((1, 1), np.nan), np.inf):
+                return None
             failed = (self.trace.flags[:, first:last] == FAILED).any(axis=(0, 2))
             last = first + int(np.argmax([*failed, True]))
             self._error = not_a_number(failure.point)
@@ -221,12 +225,15 @@ class Runner:
         return np.concatenate([before, new])[np.maximum.accumulate(places)]
 
     def _agrees(self, coords: Floats, values: Floats, accepted: Bools) -> bool:
-        """Whether Python gives the same row at the last point that was accepted."""
-        if (witness := _last_true(accepted)) is None:
-            return True
-        expected = np.full((1, values.shape[2]), PENDING)
-        self.evaluator.fill_in_python(coords[witness][None], expected)
-        return rows_agree(values[witness][None], expected)
+        """Whether Python agrees about the last point that was accepted, and about rejections."""
+        witness = _last_true(accepted)
+        rows = values[witness][None] if witness else np.empty((1, 0))
+        last = values[-1, :, 0]
+        lowest = last.min(where=last > -np.inf, initial=np.inf)
+        return self._confirm(coords[witness or (-1, 0)][None], rows, lowest)
+
+    def _confirm(self, points: Floats, rows: Floats, lowest: float) -> bool:
+        return audit.confirm(self.evaluator, points, rows, lowest, self.memory.compile, "function")
 
     def _still_true(self, steps: Steps, most: int) -> bool:
         """The script has run since these steps were taken, and may have changed the function."""

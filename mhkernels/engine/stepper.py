@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mhkernels.arrays import Floats, Ints
-from mhkernels.density.evaluator import Evaluator, Timeout
+from mhkernels.density.evaluator import Evaluator
 from mhkernels.density.proposer import Proposer
 from mhkernels.engine.blas import BLAS
 from mhkernels.engine.chains import Chains, each
@@ -127,8 +127,7 @@ class Stepper:
 
     def _pause(self) -> None:
         self.between_chunks()
-        if time.monotonic() > self.evaluator.deadline:
-            raise Timeout
+        self.evaluator.watch.check()
 
     def affordable(self, evaluations: float, seconds: float = CHUNK_SECONDS) -> int:
         """How many times that many evaluations fit in the time, but at least once."""
@@ -161,14 +160,14 @@ class Stepper:
     def _run(self, jobs: Sequence[Callable[[], Any]], evaluations: float) -> None:
         began = time.perf_counter()
         long = evaluations > 64 and evaluations * self._seconds > INLINE_SECONDS
-        if len(jobs) > 1 or (long and self.evaluator.local):
-            in_threads(jobs, self.evaluator)
-        elif self.evaluator.compiled:
-            with np.errstate(all="ignore"):
+        with self.evaluator.backend.settings():
+            if len(jobs) > 1 or (long and self.evaluator.local):
+                in_threads(jobs, self.evaluator.watch)
+            elif self.evaluator.compiled:
                 jobs[0]()
-        else:
-            with np.errstate(all="ignore"), BLAS.limited(False):  # users' code gets all its threads
-                jobs[0]()
+            else:
+                with BLAS.limited(False):  # users' code gets all its threads
+                    jobs[0]()
         if evaluations:
             seconds = (time.perf_counter() - began) / evaluations
             # A few points that return at once must not make the next chunk very long.

@@ -1,36 +1,33 @@
-"""Plain threads for kernels, and the signal handling that lets them be stopped."""
+"""Plain threads for kernels."""
 
-import contextlib
+import contextvars
 import os
-import signal
 import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from mhkernels.density.evaluator import Evaluator, Timeout
 from mhkernels.engine.blas import BLAS
-
-POLL_SECONDS = 0.05
+from mhkernels.watch import POLL_SECONDS, Watch
 
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_threads(jobs: Sequence[Callable[[], Any]], evaluator: Evaluator) -> None:
+def in_threads(jobs: Sequence[Callable[[], Any]], watch: Watch) -> None:
     """Run each job on a thread, while this one stays free for signals and the deadline."""
 
     def guarded(job: Callable[[], Any]) -> None:
         try:
-            with np.errstate(all="ignore"):
-                job()
+            job()
         except BaseException as error:
-            evaluator.stop(error)
+            watch.stop(error)
 
-    threads = [threading.Thread(target=guarded, args=(job,), daemon=True) for job in jobs]
+    # The context holds NumPy's settings, and the watch that long loops ask.
+    threads = [
+        threading.Thread(target=contextvars.copy_context().run, args=(guarded, job), daemon=True)
+        for job in jobs
+    ]
     with BLAS.limited(len(jobs) > 1):
         for thread in threads:
             thread.start()
@@ -38,31 +35,7 @@ def in_threads(jobs: Sequence[Callable[[], Any]], evaluator: Evaluator) -> None:
             for thread in threads:
                 while thread.is_alive():
                     thread.join(POLL_SECONDS)
-                    if time.monotonic() > evaluator.deadline:
-                        evaluator.stop(Timeout())
+                    watch.halted()
         except BaseException as error:
-            evaluator.stop(error)
+            watch.stop(error)
             raise
-
-
-@contextlib.contextmanager
-def deferred_interrupt(evaluator: Evaluator) -> Iterator[None]:
-    """Ctrl-C only sets the flag that kernels poll, since a C callback would swallow it.
-
-    A second Ctrl-C is raised at once.
-    """
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    if not on_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
-
-    def handle(_signal: int, _frame: Any) -> None:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        evaluator.stop(KeyboardInterrupt())
-
-    signal.signal(signal.SIGINT, handle)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-    evaluator.settle()

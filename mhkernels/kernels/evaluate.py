@@ -14,6 +14,8 @@ from mhkernels.kernels.state import Points, Target
 # No density may be +inf, so that marks a row still to be evaluated. A +inf from compiled code is
 # thereby replayed in Python.
 PENDING = np.inf
+UNDEFINED, IMPOSSIBLE, FINITE = range(3)  # strata of the points tried: NaN, -inf and the rest
+GOLDEN, HALF_WORD = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -39,6 +41,22 @@ def _call_rows(
 
 
 @inline
+def _mixed(word: Any, value: float) -> Any:
+    word = (word ^ np.float64(value).view(np.uint64)) * GOLDEN
+    return word ^ (word >> HALF_WORD)
+
+
+@inline
+def _offer(target: Target, stratum: int, key: Any, natural: Floats, k: int, value: float) -> None:
+    """Put row k among the points tried, if its hash is the least that its slot has seen."""
+    slot = np.int64(key) & (target.hashes.shape[1] - 1)
+    if key < target.hashes[stratum, slot]:
+        target.hashes[stratum, slot], target.tried[stratum, slot, 0] = key, value
+        for i in range(natural.shape[1]):
+            target.tried[stratum, slot, 1 + i] = natural[k, i]
+
+
+@inline
 def request(points: Points, k: int, log_jacobian: float) -> None:
     """Ask for row k's density, unless it lies outside the space."""
     points.log_jacobian[k] = log_jacobian
@@ -56,7 +74,8 @@ def evaluate(target: Target, natural: Floats, values: Floats, first: int, last: 
     if k == last and target.compiled:
         done += _call_rows(target.compiled, target.context, natural, values, first, last)
         k = first
-        while k < done and values[k, 0] < PENDING:
+        while k < done and abs(values[k, 0]) < PENDING:
+            _offer(target, FINITE, _mixed(GOLDEN, values[k, 0]), natural, k, values[k, 0])
             k += 1
         if k == last:
             target.tally[0] += last - first
@@ -69,11 +88,18 @@ def evaluate(target: Target, natural: Floats, values: Floats, first: int, last: 
 @subroutine
 def _tally(target: Target, natural: Floats, values: Floats, first: int, last: int) -> None:
     for k in range(first, last):
-        failed = values[k, 0] != values[k, 0]
+        value = values[k, 0]
+        failed = value != value
+        if value != PENDING:
+            key = _mixed(GOLDEN, value if value > -np.inf else 0.0)
+            for i in range(0 if value > -np.inf else natural.shape[1]):
+                key = _mixed(key, natural[k, i])
+            stratum = FINITE if value > -np.inf else UNDEFINED if failed else IMPOSSIBLE
+            _offer(target, stratum, key, natural, k, value)
         if failed and target.tally[1] == 0:
             for i in range(natural.shape[1]):
                 target.example[i] = natural[k, i]
-        target.tally[0] += values[k, 0] != PENDING
+        target.tally[0] += value != PENDING
         target.tally[1] += failed
 
 

@@ -12,6 +12,7 @@ from mhkernels.density.model import Density, model_on
 from mhkernels.likelihood.surface import Function
 from mhkernels.parameters.space import at_natural, read_bounds
 from mhkernels.parameters.start import read_start
+from mhkernels.watch import Watch
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -117,18 +118,22 @@ def grid(
         raise ValueError("no point of the grid is finite and strictly inside its bounds")
     middle = mesh[inside][[np.count_nonzero(inside) // 2]]
     density = Density.of(log_density, args, kwargs, terms, compile, vectorized, pool)
-    model = model_on(density, start._replace(points=middle), space, strict=False)
-    function, heights = Function(model, threads), np.full(len(mesh), -np.inf)
-    with function.running(forgiving=False):
-        heights[inside] = function(mesh[inside])
-        best = [int(heights.argmax())]
-        if heights.max() == -np.inf:
-            raise ValueError(
-                "the function is -inf or NaN all over the grid: look for NaN in the data"
-            )
-        if not model.confirm(mesh[best], heights[best, None]):
-            heights[inside] = function(mesh[inside])
+    heights = np.full(len(mesh), -np.inf)
+    with Watch(start.layout.describe):
+        model = model_on(density, start._replace(points=middle), space, strict=False)
+        heights[inside] = _heights(Function(model, threads), mesh[inside])
+    if heights.max() == -np.inf:
+        raise ValueError("the function is -inf or NaN all over the grid: look for NaN in the data")
     return Grid({start.layout.labels[i]: values[i] for i in varying}, heights.reshape(shape))
+
+
+def _heights(function: Function, points: Floats) -> Floats:
+    with function.running(forgiving=False):
+        heights = function(points)
+        best, lowest = [int(heights.argmax())], heights.min(initial=0.0, where=heights > -np.inf)
+        results = heights[best, None][:, : int(heights.max() > -np.inf)]
+        confirmed = function.model.confirm(points[best], results, lowest)
+        return heights if confirmed else function(points)
 
 
 def _entries(points: Any) -> list[Any]:

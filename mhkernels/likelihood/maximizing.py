@@ -8,9 +8,8 @@ import numpy as np
 
 from mhkernels import checks
 from mhkernels.arrays import Floats
-from mhkernels.density.evaluator import Timeout
-from mhkernels.density.model import Density, Model, build_model
-from mhkernels.driver.driver import Limits
+from mhkernels.density.model import Density, Model, model_on
+from mhkernels.driver.limits import Limits
 from mhkernels.exceptions import ConvergenceWarning, DensityWarning, warn
 from mhkernels.kernels.evaluate import PENDING
 from mhkernels.kernels.state import INTEGER
@@ -20,14 +19,16 @@ from mhkernels.likelihood.profile import Profiler
 from mhkernels.likelihood.summit import Summit, finish
 from mhkernels.likelihood.surface import Function, Surface
 from mhkernels.likelihood.verdict import conclude
-from mhkernels.parameters.layout import listing
+from mhkernels.parameters.layout import Layout, listing
+from mhkernels.parameters.space import read_bounds
+from mhkernels.parameters.start import read_start
 from mhkernels.warmup.lab import OutOfBudget
 from mhkernels.warmup.search import Search
+from mhkernels.watch import Timeout, Watch
 
 CONTENDER = 1.0  # a peak this near the highest may overtake it once both are finished
 MOST_CONTENDERS = 6
 TIE = 1e-7
-RESERVE = 1  # evaluations kept back for checking compiled code
 
 
 def maximize(
@@ -57,11 +58,20 @@ def maximize(
     """
     limits, seed = Limits(max_evaluations, timeout), checks.seed(seed)
     density = Density.of(log_density, args, kwargs, terms, compile, vectorized, pool)
-    model = build_model(density, start, names, bounds)
-    function = Function(model, threads)
-    with function.running(forgiving=True):
-        _check_suitable(model)
-        maximum = _within_limits(function, limits, seed, bool(search))
+    read = read_start(start, names)
+    space = read_bounds(bounds, read.layout)
+    with Watch(read.layout.describe, limits.deadline):
+        try:
+            model = model_on(density, read, space)
+        except Timeout as timeout:
+            stopped = limits.timed_out("search", timeout)
+            maximum = _unfinished(read.layout, read.points[0], np.nan, stopped)
+            warn_of(maximum.problems)
+            return replace(maximum, seed=seed, _space=space)
+        function = Function(model, threads)
+        with function.running(forgiving=True):
+            _check_suitable(model)
+            maximum = _within_limits(function, limits, seed, bool(search))
     for kind, failure in model.evaluator.failures.items():
         if not failure.numerical:
             warn(
@@ -93,24 +103,26 @@ def _check_suitable(model: Model) -> None:
 def _within_limits(function: Function, limits: Limits, seed: int, search: bool) -> Maximum:
     model, evaluator, d = function.model, function.evaluator, len(function.best_point)
     most = limits.max_evaluations or max(2_000_000, 1000 * d**2)
-    function.budget = most - RESERVE
-    evaluator.deadline = limits.began + (limits.timeout or np.inf)
+    function.budget = most
     try:
         while (maximum := _attempt(function, seed, search)) is None:
             model.points.values[:, 0] = function(model.points.natural)
             function.forget()
     except (OutOfBudget, Timeout) as reason:
-        limit = f"max_evaluations={most:,}"
+        stopped = f"The search stopped at max_evaluations={most:,}."
         if isinstance(reason, Timeout):
-            limit = f"timeout={limits.timeout:g} seconds"
-        problems = [f"The search stopped at {limit}. The estimate is only the best point so far."]
-        point, value, cov = function.best_point, function.best_value, np.full((d, d), np.nan)
-        maximum = Maximum(model.layout, point, cov, float(value), problems, [], 0, None)
-    function.budget = evaluator.deadline = np.inf
+            stopped = limits.timed_out("search", reason)
+        maximum = _unfinished(model.layout, function.best_point, function.best_value, stopped)
+    function.budget, function.exhausted = np.inf, False
     compiled = evaluator.compiled is not None
     return replace(
         maximum, evaluations=evaluator.evaluations, compiled=compiled, seed=seed, _space=model.space
     )
+
+
+def _unfinished(layout: Layout, point: Floats, value: float, stopped: str) -> Maximum:
+    problems = [f"{stopped} The estimate is only the best point so far."]
+    return Maximum(layout, point, np.full((len(point),) * 2, np.nan), value, problems, [], 0, None)
 
 
 def _attempt(function: Function, seed: int, search: bool) -> Maximum | None:
@@ -122,7 +134,7 @@ def _attempt(function: Function, seed: int, search: bool) -> Maximum | None:
     summit, notes = _choose(surface, summits, start.position)
     top = summit.top
     witness = surface.natural(top.position)[None], np.array([[top.value]])
-    if "spike" not in summit.faults and not model.confirm(*witness):
+    if "spike" not in summit.faults and not model.confirm(*witness, top.value):
         return None
     if summit.faults.keys() & {"wall", "rough"}:
         _raise_any_bug(model)

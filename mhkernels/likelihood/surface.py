@@ -10,7 +10,7 @@ from mhkernels import checks
 from mhkernels.arrays import Floats, Ints
 from mhkernels.density.model import Model
 from mhkernels.engine.stepper import Stepper
-from mhkernels.engine.threads import available_cores, deferred_interrupt
+from mhkernels.engine.threads import available_cores
 from mhkernels.kernels.evaluate import PENDING
 from mhkernels.kernels.state import FREE, PERIODIC, Space
 from mhkernels.parameters.space import at_natural, at_positions, movable
@@ -26,7 +26,7 @@ class Function:
         self.model, self.evaluator = model, model.evaluator
         cores = available_cores() if threads is None else checks.count("threads", threads)
         self._stepper = Stepper(model.evaluator, cores)
-        self.budget = np.inf
+        self.budget, self.exhausted = np.inf, False
         self.forget()
 
     def forget(self) -> None:
@@ -36,7 +36,9 @@ class Function:
 
     def __call__(self, natural: Floats) -> Floats:
         """NaN comes back as -inf."""
-        if self.evaluator.evaluations + len(natural) > self.budget:
+        # Once refused, always refused: a search that swallows this must not pass for finished.
+        self.exhausted |= self.evaluator.evaluations + len(natural) > self.budget
+        if self.exhausted:
             raise OutOfBudget
         width = self.evaluator.output.width
         most = max(1, MOST_BATCH_VALUES // width)
@@ -47,7 +49,7 @@ class Function:
             self._stepper.evaluate(batch, rows)
             values[first : first + most] = np.fmax(rows[:, 0], -np.inf)
         if len(values) and values.max() > self.best_value:
-            self.best_point, self.best_value = natural[values.argmax()].copy(), values.max()
+            self.best_point, self.best_value = natural[values.argmax()].copy(), float(values.max())
         return values
 
     @contextlib.contextmanager
@@ -55,7 +57,7 @@ class Function:
         """If `forgiving`, an exception at a point that we chose counts as a zero density."""
         self.evaluator.excused = (lambda point: True) if forgiving else None
         try:
-            with deferred_interrupt(self.evaluator), np.errstate(all="ignore"):
+            with self.evaluator.watch, np.errstate(all="ignore"):
                 yield
         finally:
             self.evaluator.excused = None

@@ -103,7 +103,7 @@ def _apply(space: Space, what: str, columns: Ints, bound: Any) -> None:
 
 
 def _end(what: str, end: Any, open_end: float, columns: Ints) -> Floats:
-    given = np.array(end, dtype=object)
+    given = np.array(checks.floats(what, end) if checks.unit_of(end) else end, dtype=object)
     values = checks.floats(what, np.where(np.equal(given, np.array(None)), open_end, given))
     try:
         return np.broadcast_to(values, columns.shape)

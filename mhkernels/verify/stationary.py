@@ -12,11 +12,10 @@ from scipy import stats
 from mhkernels import checks
 from mhkernels.arrays import Floats
 from mhkernels.density.compilation import agree
-from mhkernels.density.model import Density, as_args
+from mhkernels.density.model import Density
 from mhkernels.driver.job import Job, Loaded, load_job
 from mhkernels.engine.chains import Chains, begin, blank_trace, each
 from mhkernels.engine.stepper import Stepper
-from mhkernels.engine.threads import deferred_interrupt
 from mhkernels.kernels.state import Points, Space
 from mhkernels.parameters.layout import listing
 from mhkernels.parameters.space import at_natural, read_bounds
@@ -33,6 +32,7 @@ from mhkernels.verify.report import (
 from mhkernels.warmup.lab import Lab
 from mhkernels.warmup.recipe import read_moves
 from mhkernels.warmup.tuner import Tuner
+from mhkernels.watch import Watch
 
 LEAST_DRAWS = 200
 TUNING_CHAINS = 4
@@ -87,13 +87,11 @@ def invariance(
     checks.count("the number of exact draws", count, 3 * tuners)
     spare, rest = np.split(rng.permutation(start.points), [tuners])
     before, control = np.array_split(rest, 2)
-    density = Density(
-        log_density, as_args(args), dict(kwargs or {}), terms, "value", compile, vectorized
-    )
-    loaded = load_job(Job(density, moves), start._replace(points=spare), space)
-    evaluator, problems = loaded.model.evaluator, []
-    stepper = Stepper(evaluator, 1, loaded.proposers)
-    with contextlib.closing(loaded), deferred_interrupt(evaluator), np.errstate(all="ignore"):
+    density = Density.of(log_density, args, kwargs, terms, compile, vectorized)
+    with (watch := Watch(start.layout.describe)):
+        loaded = load_job(Job(density, moves), start._replace(points=spare), space)
+    stepper, problems = Stepper(loaded.model.evaluator, 1, loaded.proposers), []
+    with contextlib.closing(loaded), watch, np.errstate(all="ignore"):
         expected = _evaluated(stepper, space, control).values[:, 0]
         if impossible := np.count_nonzero(~np.isfinite(expected)):
             raise ValueError(

@@ -35,7 +35,7 @@ class Cohort:
         """Run as much of `length` as is allowed. With no `gain`, this is only a trial."""
         lab = self.lab
         cost = sum(max(step.cost for step, _ in turn) for turn in turns) * self.count * self.rungs
-        length = int(min(length, self.left, (lab.budget - lab.spent) / max(cost, 1)))
+        length = lab.affordable(int(min(length, self.left)), max(cost, 1))
         if length < 1:
             return None
         window = lab.run(turns, self.points, self.tuned, length, gain or 0.0)

@@ -30,7 +30,7 @@ class _Round(NamedTuple):
     source: Fitted
     positions: Floats
     log_target: Floats
-    count: int  # of draws, including those that were void or overflowed and are left out
+    size: int  # how many were drawn, including those that were void or overflowed and are left out
 
 
 def round_size(d: int, effort: float) -> int:
@@ -43,7 +43,7 @@ def refine(lab: Lab, geometry: Geometry, effort: float, most: float) -> float:
     count, best, efficiency = round_size(len(on), effort), 0.0, 0.0
     setbacks = 0
     for number in range(MOST_ROUNDS):
-        if count > min(most, lab.budget - lab.spent):
+        if count > most or lab.affordable(count) < count:
             break
         most -= count
         fitted = geometry.fitted(on)
@@ -102,7 +102,7 @@ def _pooled(rounds: list[_Round]) -> Sample:
     positions = np.vstack([one.positions for one in rounds])
     log_target = np.concatenate([one.log_target for one in rounds])
     sources = [
-        one.source.log_density(positions) + np.log(one.count / len(positions)) for one in rounds
+        one.source.log_density(positions) + np.log(one.size / len(positions)) for one in rounds
     ]
     log_source = log_sum_exp(np.array(sources))
     log_source[log_source < -1e300] = np.inf
@@ -136,5 +136,5 @@ def _efficiency(fitted: Fitted, drawn: _Round) -> float:
     log_target = log_target - log_target.max()
     ratio = log_target - drawn.source.log_density(positions)
     own_ratio = log_target - fitted.guarded(FINAL_GUARD).log_density(positions)
-    log_share = 2 * log_sum_exp(ratio) - log_sum_exp(ratio + own_ratio) - np.log(drawn.count)
+    log_share = 2 * log_sum_exp(ratio) - log_sum_exp(ratio + own_ratio) - np.log(drawn.size)
     return float(np.nan_to_num(np.exp(min(log_share, 0.0))))

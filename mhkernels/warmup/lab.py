@@ -60,6 +60,7 @@ class Lab:
         self.space = model.space
         self.movable = np.flatnonzero(movable(self.space))
         self.spent = 0.0  # what was asked for, which a resumed run counts alike
+        self.curtailed = False  # whether anything was left undone for want of evaluations
         self._journal, self._cursor = journal, 0
 
     @property
@@ -68,6 +69,9 @@ class Lab:
 
     def log_target(self, positions: Floats) -> Floats:
         """The log density of positions, with -inf for NaN."""
+        return np.fmax(self.raw_log_target(positions), -np.inf)
+
+    def raw_log_target(self, positions: Floats) -> Floats:
         self._charge(len(positions))
         width = self.model.evaluator.output.width
         most = max(1, MOST_BATCH_VALUES // (width + self.dimension))
@@ -76,7 +80,7 @@ class Lab:
             points = at_positions(self.space, positions[first : first + most], width)
             self._evaluate(points, 1)
             results[first : first + most] = points.values[:, 0] + points.log_jacobian
-        return np.fmax(results, -np.inf)
+        return results
 
     def points(self, positions: Floats) -> Points:
         """Points with their whole rows of values, fit to be chains' states."""
@@ -103,8 +107,14 @@ class Lab:
         self.stepper.advance(self.space, window.chains, window.trace, length, thin, natural=False)
         return window
 
+    def affordable(self, count: int, cost: float = 1) -> int:
+        """How many of `count` things, of `cost` evaluations each, the budget still allows."""
+        allowed = int(min(count, (self.budget - self.spent) / cost))
+        self.curtailed |= allowed < count
+        return allowed
+
     def _charge(self, evaluations: float) -> None:
-        if self.spent + evaluations > self.budget:
+        if evaluations and self.affordable(1, evaluations) < 1:
             raise OutOfBudget
         self.spent += evaluations
 

@@ -15,6 +15,10 @@ from mhkernels.parameters.layout import Layout
 from mhkernels.parameters.space import movable
 from mhkernels.warmup.geometry import Geometry
 
+REBUILT: dict[str, type[Move]] = {
+    kind.__name__: kind for kind in Move.__subclasses__() if kind is not Proposal
+}
+
 
 class Entry(NamedTuple):
     move: Move
@@ -111,4 +115,18 @@ def read_moves(moves: Any, layout: Layout, space: Space) -> Recipe:
         local = [(RandomWalk(), left & ~whole), (Componentwise(), left & whole)]
         given = [[Entry(m, np.flatnonzero(on), 1.0)] for m, on in local if on.any()] + given
         left[:] = False
+    return Recipe(given, np.flatnonzero(left))
+
+
+def described(turns: list[list[list[Any]]], space: Space) -> Recipe | None:
+    """The recipe that `Recipe.describe` wrote down, or None if it held a user's own proposal."""
+    left, given = movable(space), list[list[Entry]]()
+    for turn in turns:
+        given.append([])
+        for name, constants, columns, weight in turn:
+            if name not in REBUILT:
+                return None
+            whole = {"rungs": int(constants["rungs"])} if "rungs" in constants else {}
+            given[-1].append(Entry(REBUILT[name](**constants | whole), np.array(columns), weight))
+            left[columns] = False
     return Recipe(given, np.flatnonzero(left))

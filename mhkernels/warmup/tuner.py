@@ -51,6 +51,7 @@ class Tuning:
     reach: Floats  # (2, d): the box of positions beyond which the posterior has no visible mass
     efficiency: float  # the effective draws expected from one iteration of one chain
     evaluations: float
+    searched: bool  # False if the search for modes ran out of evaluations
 
 
 @dataclass
@@ -76,7 +77,7 @@ class Tuner:
             self._begin(search and recipe.adaptive)
         else:
             self._resume(lesson)
-        repeats = 1
+        repeats, searched = 1, not lab.curtailed
         with contextlib.suppress(OutOfBudget):
             if not recipe.adaptive:
                 length = BURN_IN if cohort.left == math.inf else cohort.left
@@ -93,7 +94,9 @@ class Tuner:
         modes = [] if self.discrete else geometry.modes
         weights = geometry.mode_weights[: len(modes)]
         efficiency = self.efficiency * repeats
-        return Tuning(chains, modes, weights, geometry.tails, geometry.reach, efficiency, lab.spent)
+        return Tuning(
+            chains, modes, weights, geometry.tails, geometry.reach, efficiency, lab.spent, searched
+        )
 
     def _begin(self, disperse: bool) -> None:
         """Find the terms' structure or the modes, and put the chains where they should start."""

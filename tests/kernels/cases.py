@@ -187,3 +187,8 @@ def steps(draw, case, kind):
     if can_lead and draw(st.booleans()):
         own |= draw(followers(case, on))
     return Step(kind, f"kind {kind}", on, **own)
+
+
+def build_model(density, start, bounds=None):
+    read = read_start(start, None)
+    return model_on(density, read, read_bounds(bounds, read.layout))

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mhkernels as mh
-from mhkernels.density.model import Density, build_model
+from mhkernels.density.model import Density
 from mhkernels.engine.chains import begin, blank_trace, each
 from mhkernels.engine.program import Colour, Step, pack
 from mhkernels.engine.stepper import Stepper
@@ -17,6 +17,7 @@ from mhkernels.warmup import tuner
 from reference.colours import ColourUpdate, log_chance
 from reference.transforms import Integer, Interval, Ordered, Space
 from reference.walker import Target
+from tests.kernels.cases import build_model
 
 from .cases import examples
 from .twins import Twin, bounds_of
@@ -99,7 +100,7 @@ def test_coloured_sweeps_agree_with_their_twins(kind, pattern, mistakes, wall, c
     turns = [[(Step(kind, "sweep", on, 0.8, 0.3, colours=colours, **own), 1.0)]]
 
     density = Density(sparse_terms, args, terms=True, compile=compile)
-    model = build_model(density, [START] * 2, None, bounds_of(BLOCKS))
+    model = build_model(density, [START] * 2, bounds_of(BLOCKS))
     program = pack(turns, model.layout.labels, 10, 0.2)
     chains = begin(program, model.points, np.random.default_rng(1))
     target, terms = twin_target(args)

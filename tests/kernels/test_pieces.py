@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mhkernels.density.model import Density, build_model
+from mhkernels.density.model import Density
 from mhkernels.engine.chains import begin, blank_trace
 from mhkernels.engine.program import Step, pack
 from mhkernels.engine.stepper import Stepper
@@ -18,6 +18,7 @@ from mhkernels.parameters.layout import Layout
 from mhkernels.parameters.space import at_natural, at_positions, read_bounds
 from reference import mixture, walker
 from reference.transforms import Integer, Periodic, Simplex
+from tests.kernels.cases import build_model
 
 from .cases import cases, examples, table
 from .twins import bounds_of, generator
@@ -67,7 +68,7 @@ def test_odd_densities_in_the_loop(kind, current, proposed):
     def log_density(x):
         return 0.0 if x == 0 else proposed
 
-    model = build_model(Density(log_density, compile=False), 0.0, None, None)
+    model = build_model(Density(log_density, compile=False), 0.0)
     program = pack([[(Step(kind, "move", np.array([0])), 1.0)]], ["x"], 1)
     chains = begin(program, model.points, np.random.default_rng(1))
     chains.walkers.points.values[:] = current

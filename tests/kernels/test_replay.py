@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mhkernels as mh
-from mhkernels.density.model import Density, build_model
+from mhkernels.density.model import Density
 from mhkernels.density.proposer import Proposer
 from mhkernels.engine.chains import begin, blank_trace, each
 from mhkernels.engine.program import ENSEMBLE_MOVES, Step, pack
@@ -19,6 +19,7 @@ from mhkernels.parameters.space import at_natural
 from mhkernels.warmup import tuner
 from reference.transforms import Integer, Interval, Ordered, Periodic, Simplex, Space
 from reference.walker import Target, Walker
+from tests.kernels.cases import build_model
 
 from .cases import KINDS, Case, cases, drifting, examples, log_density, numbers, steps
 from .faults import FAULTS
@@ -44,7 +45,7 @@ def replay(case, turns, *, gain=0.0, thin=1, compile=False, twin=(Space, Walker)
     starts = case.starts(count)
     args, d = case.args(starts), starts.shape[1]
     density = Density(log_density, args, compile=compile)
-    model = build_model(density, starts, None, bounds_of(case.blocks))
+    model = build_model(density, starts, bounds_of(case.blocks))
     space = model.space
     users = [step for step in dict.fromkeys(all_steps) if step.kind == state.USER]
     numbered = {step: replace(step, setting=k) for k, step in enumerate(users)}

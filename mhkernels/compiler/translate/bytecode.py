@@ -32,6 +32,11 @@ PAIRS = {
 }
 READS = {"LOAD_FAST", "LOAD_FAST_AND_CLEAR", "LOAD_DEREF", "STORE_DEREF", "MAKE_CELL"}
 WRITES = {"STORE_FAST", "DELETE_FAST"}
+# Exceptions that no floating-point error or warning of NumPy's is an instance of.
+UNRELATED = {
+    *("ValueError", "TypeError", "IndexError", "KeyError", "AttributeError", "ImportError"),
+    *("LinAlgError", "ZeroDivisionError", "OverflowError", "AssertionError", "RuntimeError"),
+}
 ENDS = {"JUMP", "RETURN_VALUE", "RAISE_VARARGS"}
 
 
@@ -97,6 +102,28 @@ class Program:
         self.loop_ends = self._find_loops()
         self.live = self._find_live()
         self.doomed = self._find_doomed()
+        self.catches_floating_errors = self._find_wide_handler()
+
+    def _find_wide_handler(self) -> int:
+        """The line of a handler that might catch a floating-point error, or 0."""
+        for at, each in enumerate(self.instructions):
+            if each.name == "PUSH_EXC_INFO" and (line := self._wide_clause(at + 1)):
+                return line
+        return 0
+
+    def _wide_clause(self, at: int) -> int:
+        """Follows a handler from one `except` clause to the next."""
+        first, names = self.instructions[at], list[str]()
+        if first.name in ("RAISE_VARARGS", "WITH_EXCEPT_START"):
+            return 0
+        while (each := self.instructions[at]).name.startswith(("LOAD_", "BUILD_TUPLE")):
+            if each.name == "LOAD_ATTR":
+                names.pop()
+            names += [each.value] * (each.name != "BUILD_TUPLE")
+            at += 1
+        if each.name != "CHECK_EXC_MATCH" or not UNRELATED.issuperset(names):
+            return first.line
+        return self._wide_clause(self.instructions[at + 1].target or 0)
 
     def _explore(self) -> dict[int, list[int]]:
         """The successors of each instruction that can be reached without an exception."""

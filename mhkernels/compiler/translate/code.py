@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from mhkernels.compiler.task import STREAMS_WORD
+from mhkernels.compiler.task import GO_ON, POLL_WORD
 
 # A piece of scratch memory is three words: its aligned start, its size, and what malloc gave.
 SCRATCH_WORDS = 3
@@ -45,6 +45,24 @@ done:
   ret i1 %got
 }
 """
+BATCH = """
+define i64 @batch(ptr %context, ptr %inputs, i64 %count, ptr %outputs) nounwind {
+entry:
+  br label %test
+test:
+  %row = phi i64 [0, %entry], [%next, %work]
+  %more = icmp slt i64 %row, %count
+  br i1 %more, label %work, label %done
+work:
+  %finished = call i1 @point(ptr %context, ptr %inputs, i64 %row, ptr %outputs)
+  %next = add i64 %row, 1
+  br i1 %finished, label %test, label %done
+done:
+  ret i64 %row
+}
+"""
+# Passes of loops, in one evaluation, between two looks at whether the run must stop.
+FUEL = 2**20
 SCALAR_PREFIX = "mhkernels.scalar."
 FAILS = "br label %fail"
 PURE = "nounwind willreturn speculatable memory(none)"
@@ -66,13 +84,16 @@ class Code:
         self._scratch: list[int] = []
         self._likely = self.metadata('!"branch_weights", i32 2000, i32 1')
         self._tag_root = self.metadata('!"memory"')
-        self.words = STREAMS_WORD + 1
+        self.words = POLL_WORD + 1
+        self.loops = 0  # how many have been written
         self.scalars: dict[str, tuple[Callable[..., Any], int]] = {}
         self.blocks: list[Block] = []
         self.prologue = Block("entry")
         self.failure = Block("fail", ending="ret i1 false")
         self.block = self.new_block()
         self.jump(self.block, self.prologue)
+        self._fuel = self.allocate("i64")
+        self.do(f"store i64 {FUEL}, ptr {self._fuel}", self.prologue)
 
     def emit(self, instruction: str, block: Block | None = None) -> str:
         """Append an instruction, and return the name of its result."""
@@ -90,7 +111,7 @@ class Code:
         return self.emit(f'call {result} @"{symbol}"({", ".join(map(" ".join, args))})')
 
     def call_scalar(self, name: str, function: Callable[..., Any], args: list[str]) -> str:
-        """Call a function of float64s that Numba will lower."""
+        """Call a function of float64s from `mhkernels.scalar`."""
         symbol = SCALAR_PREFIX + name
         self.scalars[symbol] = function, len(args)
         return self.call("double", symbol, *(("double", argument) for argument in args))
@@ -138,6 +159,27 @@ class Code:
     def succeed(self) -> None:
         self.block.ending = "ret i1 true"
 
+    def spend(self, passes: str, block: Block | None = None) -> str:
+        """Count the passes of a loop, and return the fuel that is left."""
+        self.loops += 1
+        fuel = self.emit(f"load i64, ptr {self._fuel}", block)
+        left = self.emit(f"sub i64 {fuel}, {passes}", block)
+        self.do(f"store i64 {left}, ptr {self._fuel}", block)
+        return left
+
+    def poll(self) -> None:
+        """Count one pass. Once the fuel is gone, give up the point if the run must stop."""
+        rest, self.block = self.branch(
+            self.emit(f"icmp sgt i64 {self.spend('1')}, 0"), f", !prof {self._likely}"
+        )
+        self.do(f"store i64 {FUEL}, ptr {self._fuel}")
+        ask = self.emit(f"load ptr, ptr {self.word(POLL_WORD)}")
+        effects = "cold nounwind memory(argmem: read, inaccessiblemem: readwrite)"
+        answer = self.emit(f"call i64 {ask}(ptr nocapture %inputs, i64 %row) {effects}")
+        self.require(self.emit(f"icmp eq i64 {answer}, {GO_ON}"))
+        self.jump(rest)
+        self.block = rest
+
     @contextmanager
     def when(self, condition: str) -> Iterator[None]:
         self.block, rest = self.branch(condition)
@@ -148,6 +190,11 @@ class Code:
     @contextmanager
     def loop(self, start: str, stop: str, hints: tuple[str, ...]) -> Iterator[str]:
         """A loop over range(start, stop). `hints` are LLVM's loop metadata."""
+        self.spend(
+            self.call(
+                "i64", "llvm.smax.i64", ("i64", self.emit(f"sub i64 {stop}, {start}")), ("i64", "0")
+            )
+        )
         counter = self.allocate("i64")
         self.do(f"store i64 {start}, ptr {counter}")
         header = self.new_block()
@@ -165,12 +212,12 @@ class Code:
     def __len__(self) -> int:
         return sum(len(block.lines) + 1 for block in self.blocks)
 
-    def render(self, name: str) -> str:
+    def render(self) -> str:
         arguments = "ptr noalias %context, ptr noalias %inputs, i64 %row, ptr noalias %outputs"
-        lines = [GROW, *self._declarations, f'define i1 @"{name}"({arguments}) {ATTRIBUTES} {{']
+        lines = [GROW, BATCH, *self._declarations, f"define i1 @point({arguments}) {ATTRIBUTES} {{"]
         for block in (self.prologue, *self.blocks, self.failure):
             lines += [f"{block.label}:", *block.lines, block.ending]
-        lines += ["}", f'define void @"{name}.release"(ptr %context) cold {{']
+        lines += ["}", "define void @release(ptr %context) cold {"]
         for word in self._scratch:
             lines += [
                 f"%w{word} = getelementptr i64, ptr %context, i64 {word + SCRATCH_WORDS - 1}",

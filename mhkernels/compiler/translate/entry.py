@@ -45,13 +45,16 @@ def translate(task: Task) -> tuple[Code, Recipe, Data]:
     try:
         while True:
             count = len(facts)
-            now.begin(task.roots, facts, max(SMALL, task.call.dimension), INTERPRETER)
+            small, strict = max(SMALL, task.call.dimension), task.call.errors.strict
+            now.begin(task.roots, facts, small, strict, INTERPRETER)
             try:
                 _translate_once(task)
             except Exception as error:
                 # With more facts the trouble may be gone: it may come from a placeholder.
-                if len(facts) == count:
+                if len(facts) == count and isinstance(error, Unsupported):
                     raise CompileError(_message(error, task)) from None
+                if len(facts) == count:
+                    raise
             if len(facts) == count:
                 recipe = Recipe(tuple(now.steps), tuple(now.inputs), now.code.words)
                 return now.code, recipe, recipe.gather(now.results)
@@ -59,12 +62,10 @@ def translate(task: Task) -> tuple[Code, Recipe, Data]:
         now.end()
 
 
-def _message(error: Exception, task: Task) -> str:
+def _message(error: Unsupported, task: Task) -> str:
     code = getattr(task.call.function, "__code__", None)
     start = f"{code.co_filename.rpartition('/')[2]}, line {code.co_firstlineno}: " if code else ""
-    place = getattr(error, "place", None)
-    construct = error if isinstance(error, Unsupported) else "the operation on this line"
-    return f"{f'{place}: ' if place else start}{construct} cannot be compiled"
+    return f"{f'{error.place}: ' if error.place else start}{error} cannot be compiled"
 
 
 def _translate_once(task: Task) -> None:

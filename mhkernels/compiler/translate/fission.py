@@ -103,17 +103,17 @@ def _straight_run(start: Block, header: Block) -> list[Block]:
     return blocks
 
 
-def split(before: Block, header: Block, is_last: Number) -> None:
+def split(before: Block, header: Block, is_last: Number, polls: bool) -> bool:
     """Rewrite the loop, if it can be and that pays. `is_last` is true on its last pass."""
     code = now.code
     start = next(b for b in code.blocks if header.ending.endswith(f"label %{b.label}"))
     if not (blocks := _straight_run(start, header)):
-        return
+        return False
     body = Body(header, blocks)
     totals = {name: chain for name in body.variables if (chain := body.total(name))}
     sums = [line for line in body.lines if any(line in chain for chain in totals.values())]
     if len(sums) != sum(map(len, totals.values())):
-        return  # One total is added to another.
+        return False  # One total is added to another.
     # A check stays where it is, and may guard an index, unless it needs a costly term.
     costly: set[str] = set()
     for line in body.needed_only_by([*sums, *body.checks]):
@@ -124,20 +124,22 @@ def split(before: Block, header: Block, is_last: Number) -> None:
     # If a costly call stays, the processor already does the rest while it waits for that.
     calls = [line for line in body.lines if line.is_costly and line.result in body.varying]
     if not calls or not set(terms).issuperset(calls):
-        return
+        return False
     computed = {line.result for line in terms}
     own = computed | {line.result for line in sums} | totals.keys()
     needed = {name for line in (*terms, *sums) for name in line.operands} - own
     saved = sorted(needed & body.varying)
     definitions = {line.result: line.text for line in body.lines}
     definitions |= {text.partition(" ")[0]: text for text in header.lines}
-    if all(GIVES_DOUBLE.search(definitions[name]) for name in saved):
-        addresses = {name: body.variables[name] for name in totals}
-        _rewrite(Deferred(terms, checks, sums, saved, addresses), before, blocks[-1], is_last)
-        code.jump(header)
+    if not all(GIVES_DOUBLE.search(definitions[name]) for name in saved):
+        return False
+    addresses = {name: body.variables[name] for name in totals}
+    _rewrite(Deferred(terms, checks, sums, saved, addresses), before, blocks[-1], is_last, polls)
+    code.jump(header)
+    return True
 
 
-def _rewrite(work: Deferred, before: Block, latch: Block, is_last: Number) -> None:
+def _rewrite(work: Deferred, before: Block, latch: Block, is_last: Number, polls: bool) -> None:
     code = now.code
     for line in (*work.terms, *work.sums):
         line.block.lines.remove(line.text)
@@ -156,6 +158,8 @@ def _rewrite(work: Deferred, before: Block, latch: Block, is_last: Number) -> No
     with code.when(numbers.either(is_last, numbers.compare("eq", count, BATCH)).name):
         _add_up(work, buffers | _compute(work, buffers, count), count)
         filled.set(0)
+        if polls:
+            code.poll()
 
 
 def _replay(

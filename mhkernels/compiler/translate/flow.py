@@ -14,7 +14,7 @@ from mhkernels.compiler.translate import (
     opcodes,
     sizes,
 )
-from mhkernels.compiler.translate.code import Block
+from mhkernels.compiler.translate.code import FUEL, Block
 from mhkernels.compiler.translate.containers import Cursor
 from mhkernels.compiler.translate.joins import Join, Path
 from mhkernels.compiler.translate.state import DeadEnd, Fact, NotConstant, Restart, Unsupported, now
@@ -60,6 +60,8 @@ class Frame:
             raise Unsupported("recursion whose depth is not a small constant")
         now.frames.append(self)
         try:
+            if now.strict and (line := self.program.catches_floating_errors):
+                raise self._unseen_errors(line)
             self.go(0)
             self._run_range(0, len(self.program.instructions))
         except Exception as error:
@@ -69,6 +71,12 @@ class Frame:
         finally:
             now.frames.pop()
         return self._pending[RETURN]
+
+    def _unseen_errors(self, line: int) -> Unsupported:
+        """Compiled code does not notice an overflow, so it could never run the handler."""
+        error = Unsupported("an `except` clause that NumPy's errors are set to reach")
+        error.place = f"{os.path.basename(self.function.code.co_filename)}, line {line}"
+        return error
 
     def go(self, target: int, *pushed: Any) -> None:
         """End this block. The path goes on at the target, with more values on its stack."""
@@ -206,13 +214,14 @@ class Frame:
             code.jump(first, entry.block)
             join.enter(entry._replace(block=first), header, self._began)
             now.loops.append(now.tick())
+            loops = code.loops
             try:
                 again, exits = self._run_body(start, join.leave(header))
                 self.position = start
                 seen += again
                 wider = Join(seen, live, unroll, peel, short)
                 if wider.plans == join.plans:
-                    self._close(join, again, exits, first, header)
+                    self._close(join, again, exits, first, header, code.loops > loops)
                     self._leave_by(exits)
                     return
             finally:
@@ -222,19 +231,37 @@ class Frame:
         raise Unsupported("a loop whose variables keep changing their type")
 
     def _close(
-        self, join: Join, again: list[Path], exits: Pending, before: Block, header: Block
+        self,
+        join: Join,
+        again: list[Path],
+        exits: Pending,
+        before: Block,
+        header: Block,
+        nests: bool,
     ) -> None:
-        """Lead the paths that go round again back to the top of the loop."""
+        """Lead the paths that go round again back to the top of the loop.
+
+        Unless it is sure to end soon, the loop looks now and then at whether the run must stop.
+        """
         is_for = self.program.instructions[self.position].name == "FOR_ITER"
-        is_last = None
+        is_last, polls = None, True
+        if is_for and again and not nests:
+            length = again[0].stack[-1].items.length
+            if sizes.is_fixed(length) and sizes.holds("le", length, FUEL):
+                now.code.spend(numbers.as_number(length).name, before)
+                polls = False
         if is_for and len(again) == 1 and sum(map(len, exits.values())) == 1:
             now.code.block, cursor = again[0].block, again[0].stack[-1]
             if sizes.estimate(cursor.items.length) >= LONG_LOOP:
                 is_last = numbers.compare("ge", cursor.position, cursor.items.length)
+        latches = []
         for path in again:
             join.enter(path, header, self._began)
-        if is_last:
-            fission.split(before, header, is_last)
+            latches.append(now.code.block)
+        if not (is_last and fission.split(before, header, is_last, polls)) and polls:
+            for now.code.block in latches:
+                now.code.poll()
+                now.code.jump(header)
 
 
 def _with_cursor(path: Path, position: int, has_next: bool | None) -> Path:

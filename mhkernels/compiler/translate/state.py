@@ -51,12 +51,18 @@ class Interpreter(NamedTuple):
 
 class Translation:
     def begin(
-        self, roots: tuple[Any, ...], facts: set[Fact], small: int, interpreter: Interpreter
+        self,
+        roots: tuple[Any, ...],
+        facts: set[Fact],
+        small: int,
+        strict: bool,
+        interpreter: Interpreter,
     ) -> None:
         self.interpreter = interpreter
         self.code = Code()
         self.facts = facts
         self.small = small  # Lengths up to this are compiled in, and longer ones are data.
+        self.strict = strict  # Whether NumPy has been told to raise its floating-point errors.
         self.steps: list[Step] = []
         self.results: list[Any] = [roots]
         self.inputs: list[Input] = []
@@ -107,5 +113,5 @@ class Translation:
         raise DeadEnd
 
 
-# One translation runs at a time, under Numba's compiler lock.
+# One translation runs at a time, under the lock in pipeline.py.
 now = Translation()

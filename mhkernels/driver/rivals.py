@@ -1,0 +1,194 @@
+"""Whether an integer that never moved is all but certain, or only stuck.
+
+Chains have shown that its other values are poor while the rest stand still. So it is pinned to
+each side of its value, the rest are fitted afresh, and the two fits are weighed against each other.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mhkernels.arrays import Floats, Ints
+from mhkernels.driver.run import Run
+from mhkernels.engine.program import Step
+from mhkernels.kernels.state import BACTRIAN_SWEEP, INTEGER
+from mhkernels.moves import BACTRIAN_ACCEPTANCE
+from mhkernels.parameters.circular import unrolled
+from mhkernels.parameters.layout import listing
+from mhkernels.parameters.space import at_positions
+from mhkernels.proposal.linear import log_sum_exp
+from mhkernels.terms.structure import Structure
+from mhkernels.warmup.lab import Lab
+from mhkernels.warmup.search import Search, random_integers
+
+NEGLIGIBLE = np.log(0.005)  # odds
+CHAINS, SWEEPS, FLIPS = 4, 80, 12
+LEAST_SIDES, MOST_SIDES = 12, 64
+MOST_PARTNERS, SCATTERED = 250, 32
+MOST_CLIMBED, FEW_FOR_TERMS = 30, 24  # parameters
+MARGIN = 1.0  # added to estimated log odds
+CHANGED = 0.7  # in a log width, beyond what so short a run shows by chance
+
+
+class _Side(NamedTuple):
+    column: int
+    value: float  # where the chains stayed
+    direction: int
+
+
+class _Fit(NamedTuple):
+    """The later half of a short run."""
+
+    positions: Floats  # (chains, n, d)
+    heights: Floats  # (chains, n)
+
+    @property
+    def log_widths(self) -> Floats:
+        return np.asarray(np.log(self.positions.std(axis=1) + 1e-300))
+
+
+def weigh_rivals(run: Run, lab: Lab, draws: Floats, positions: Floats) -> dict[int, str | None]:
+    """For each integer that is constant in `draws`: why that is a fault, or None."""
+    space, labels = run.space, run.layout.labels
+    whole = np.flatnonzero(space.kind == INTEGER)
+    still = [i for i in whole.tolist() if np.ptp(draws[..., i]) == 0]
+    sides = [
+        _Side(i, draws[0, 0, i], direction)
+        for i in still
+        for direction in (-1, 1)
+        if space.low[i] <= draws[0, 0, i] + direction <= space.high[i]
+    ]
+    found: dict[int, str | None] = dict.fromkeys(still)
+    if not sides:
+        return found
+    scales = _Scales(lab, positions)
+    heights = np.array([scales.beside(side) for side in sides])
+    possible = {
+        side.column for side, height in zip(sides, heights, strict=True) if height > -np.inf
+    }
+    count = int(np.clip(run.evaluations / scales.cost, LEAST_SIDES, MOST_SIDES))
+    ranks = np.unique(np.linspace(0, len(sides) - 1, count).round().astype(int))
+    for side in (sides[k] for k in np.argsort(-heights)[ranks]):
+        if (weighed := scales.weigh(side)) is None:
+            continue
+        possible.add(side.column)
+        if weighed[0] > NEGLIGIBLE:
+            found[side.column] = (
+                f"The chains never moved in {labels[side.column]} from {side.value:g}, yet another "
+                f"value has weight once the rest change with it, as at "
+                f"{run.layout.describe(weighed[1])}. Sum the integers out, or give a "
+                "mh.Proposal that makes such changes together."
+            )
+            break
+    for name in run.layout.shapes:
+        own = np.intersect1d(run.layout.columns(name), whole).tolist()
+        free = [i for i in own if space.low[i] < space.high[i]]
+        if free and set(own) <= set(still) and possible.isdisjoint(own):
+            message = (
+                f"The chains never moved in {listing(labels[i] for i in free)}: every other value "
+                "that was tried has zero density. If they must change together, give a "
+                "mh.Proposal that does so; if a value is known, fix it with mh.Integer(k, k)."
+            )
+            found.update(dict.fromkeys(free, message))
+    return found
+
+
+class _Scales:
+    """Weighs each side against a control run of the same length from the same draws."""
+
+    def __init__(self, lab: Lab, positions: Floats) -> None:
+        self.lab, self.draws = lab, positions
+        self.homes = positions[lab.rng.integers(len(positions), size=CHAINS)]
+        self.whole = np.flatnonzero(lab.space.kind == INTEGER)
+        self.continuous = np.setdiff1d(lab.movable, self.whole)
+        sd, structure = positions.std(axis=0), None
+        sd[sd == 0] = 1.0
+        many = lab.dimension > FEW_FOR_TERMS
+        if lab.model.evaluator.output.terms and lab.model.repeatable and many:
+            structure = Structure(lab)
+            structure.widen(self.homes[0], sd)
+        on, colours = lab.movable, structure.colours(lab.movable) if structure else ()
+        self.sweep = Step(BACTRIAN_SWEEP, "", on, sd[on], BACTRIAN_ACCEPTANCE, colours=colours)
+        self.cost = self.sweep.cost * CHAINS * SWEEPS
+        self.control = self._fit(self.homes)
+
+    def beside(self, side: _Side) -> float:
+        """The log density one step away, with the rest as they are."""
+        return float(self.lab.log_target(self._stepped(side, self.homes[:1]))[0])
+
+    def weigh(self, side: _Side) -> tuple[float, Floats] | None:
+        """A generous estimate of the side's log odds, and a point there; None if it seems empty."""
+        with self._pinned(side):
+            if (starts := self._starts(side)) is None:
+                return None
+            fit = self._fit(starts)
+        control = self.control
+        widening = fit.log_widths - np.median(control.log_widths, axis=0)
+        volume = np.sum(widening * (abs(widening) > CHANGED), axis=1)
+        odds = fit.heights.mean(axis=1) - control.heights.mean() + volume + MARGIN
+        for chain in np.flatnonzero(odds > NEGLIGIBLE):
+            # The odds are 1 / E[p(back) / p(here)], and a sample tends to understate that mean.
+            here = fit.positions[chain, -FLIPS:]
+            back = here.copy()
+            back[:, side.column] = side.value + 0.5
+            gains = self.lab.log_target(back) - fit.heights[chain, -FLIPS:]
+            spread = np.log(len(np.unique(np.floor(here[:, side.column]))))
+            bound = np.log(len(gains)) - float(log_sum_exp(gains)) + spread
+            odds[chain] = np.fmin(odds[chain], bound)
+        best = int(odds.argmax())
+        return float(odds[best]), at_positions(self.lab.space, fit.positions[best, -1:]).natural[0]
+
+    @contextlib.contextmanager
+    def _pinned(self, side: _Side) -> Iterator[None]:
+        space = self.lab.space
+        low, high = space.low.copy(), space.high.copy()
+        (low if side.direction > 0 else high)[side.column] = side.value + side.direction
+        self.lab.space = space._replace(low=low, high=high)
+        try:
+            yield
+        finally:
+            self.lab.space = space
+
+    def _stepped(self, side: _Side, positions: Floats) -> Floats:
+        stepped = positions.copy()
+        stepped[:, side.column] = side.value + side.direction + 0.5
+        return stepped
+
+    def _starts(self, side: _Side) -> Floats | None:
+        """Neighbours, and the best of points at which other parameters have changed too."""
+        lab, rng = self.lab, self.lab.rng
+        plain = self._stepped(side, self.homes)
+        partners: Ints = rng.permutation(self.whole[self.whole != side.column])[:MOST_PARTNERS]
+        paired = np.tile(plain[0], (2, len(partners), 1))
+        paired[:, np.arange(len(partners)), partners] += [[-1], [1]]
+        near, a, b = self.draws[rng.integers(len(self.draws), size=(3, SCATTERED))]
+        scattered = self._stepped(side, near)
+        reach = np.geomspace(1, 100, SCATTERED)[:, None]
+        scattered[:, self.continuous] += (reach * (a - b))[:, self.continuous]
+        far = self._stepped(side, near)
+        own = np.searchsorted(self.whole, side.column)
+        far[:, side.column] = random_integers(lab.space, far, rng)[:, own]
+        tried = np.vstack([plain, *paired, scattered, far])
+        heights = lab.log_target(tried)
+        if not (usable := int(np.sum(heights > -np.inf))):
+            return None
+        picks = np.resize(np.argsort(-heights)[:usable], CHAINS)
+        picks[2:] = np.where(heights[2:CHAINS] > -np.inf, np.arange(2, CHAINS), picks[2:])
+        starts = tried[picks]
+        if 0 < len(self.continuous) <= MOST_CLIMBED and lab.model.repeatable:
+            search = Search(lab.log_target, lab.space, self.continuous, rng)
+            for mode in search.run(starts[:1], heights[picks[:1]], disperse=False)[:1]:
+                starts[0] = mode.position if mode.regular else starts[0]
+        return starts
+
+    def _fit(self, starts: Floats) -> _Fit:
+        lab = self.lab
+        trace = lab.run([[(self.sweep, 1.0)]], lab.points(starts), None, SWEEPS, 0.5).trace
+        late = slice(trace.draws.shape[1] // 2, None)
+        positions = unrolled(trace.draws[:, late], lab.space.period).copy()
+        cells = np.floor(positions[..., self.whole])
+        positions[..., self.whole] = cells + lab.rng.random(cells.shape)
+        jacobian = at_positions(lab.space, np.vstack(list(positions))).log_jacobian
+        return _Fit(positions, trace.values[:, late, 0] + jacobian.reshape(len(starts), -1))
