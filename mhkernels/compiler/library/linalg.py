@@ -54,7 +54,9 @@ def _upper_factor(a: Any) -> Any:
         factor = np.zeros((size, size))
         for k in range(size):
             row = a[k, k:] - factor[:k, k] @ factor[:k, k:]
-            factor[k, k:] = row * (1 / np.sqrt(row[0]))
+            root = np.sqrt(row[0])
+            factor[k, k:] = row * (1 / root)
+            factor[k, k] = root
     if not np.all(_finite(np.diag(factor) ** 2) > 4 * size * EPSILON * np.diag(a)):
         raise ValueError
     return factor

@@ -131,11 +131,14 @@ def _alike(*values: Any) -> list[Number]:
     return [widen(number, kind) for number in numbers]
 
 
-def instruction(opcode: str, first: Any, second: Any) -> Number:
-    """An LLVM instruction on two numbers of the wider of their kinds: "add" is also "fadd"."""
+def instruction(opcode: str, first: Any, second: Any, fusible: bool = False) -> Number:
+    """An LLVM instruction on two numbers of the wider of their kinds: "add" is also "fadd".
+
+    It is rounded as in Python, unless it is a product and goes into a sum and both are `fusible`.
+    """
     a, b = _alike(first, second)
     if a.kind == "f":
-        opcode = f"f{opcode} contract"
+        opcode = f"f{opcode} contract" if fusible else f"f{opcode}"
     return Number(now.code.emit(f"{opcode} {' '.join(typed(a))}, {b.name}"), a.dtype)
 
 

@@ -50,6 +50,8 @@ def _identity(name: str, dtype: np.dtype[Any]) -> Any:
 
 
 def _combine(name: str, total: Number, value: Number) -> Number:
+    if name == "add" and total.kind == "f":
+        return numbers.instruction("add", total, value, fusible=True)
     result: Number = ufuncs.KERNELS[name](total, numbers.widen(value, total.kind))
     return result
 
@@ -168,7 +170,7 @@ def contract(
             operand.get(tuple(index[order.index(label)] for label in own))
             for operand, own in zip(operands, labels, strict=True)
         )
-        return functools.reduce(numbers.multiply, factors)
+        return functools.reduce(functools.partial(numbers.multiply, fusible=True), factors)
 
     products = arrays.formula([lengths[label] for label in order], dtype, element, operands)
     if not summed:

@@ -124,10 +124,28 @@ def _constant_power(base: Number, exponent: float, times: Callable[..., Number])
         return select(compare("eq", base, -math.inf), math.inf, root)
     if not abs(exponent) <= SMALL_POWER or exponent % 1 or (exponent < 0 and base.kind != "f"):
         return None
-    if exponent < 0:
-        return _constant_power(_divide(1.0, base), -exponent, times)
+    if base.kind == "f" and exponent not in (0, 1, 2):
+        return _divide(1.0, base) if exponent == -1 else _power_rounded_once(base, int(exponent))
     factors = [base] * int(exponent)
     return functools.reduce(times, factors) if factors else widen(1, base.kind)
+
+
+def _power_rounded_once(base: Number, exponent: int) -> Number:
+    """Multiplies out, and carries what each step rounds off, so that 10.0**-2 is 0.01."""
+    fma = functools.partial(intrinsic, "fma")
+    factor, factor_error = base, None
+    if exponent < 0:
+        factor = _divide(1.0, base)
+        factor_error = multiply(fma(_negative(base), factor, 1.0), factor)
+    power, error = factor, factor_error
+    for _ in range(abs(exponent) - 1):
+        product = multiply(power, factor)
+        lost = fma(power, factor, _negative(product))
+        lost = fma(error, factor, lost) if error else lost
+        power, error = product, fma(power, factor_error, lost) if factor_error else lost
+    # The error is NaN or infinite where the power overflows, and would lose the sign of a zero.
+    ordinary = compare("lt", intrinsic("fabs", error), intrinsic("fabs", power))
+    return select(ordinary, add(power, error), power)
 
 
 def _sign(x: Number) -> Number:
