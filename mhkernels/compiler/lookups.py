@@ -69,6 +69,12 @@ def numbers_in(sequence: Any) -> Any:
     return None if array is None or array.dtype == object else array
 
 
+def integer_codes(sequence: Any) -> str:
+    """A letter for each dtype among a list's numbers that is not a float's."""
+    kinds = (kind for kind in set(map(type, sequence)) if not issubclass(kind, float | np.floating))
+    return "".join(sorted({np.dtype(k if issubclass(k, np.generic) else int).char for k in kinds}))
+
+
 def vectors_in(sequence: Any) -> tuple[Any, Any] | None:
     """A list of like arrays joined end to end, and where each starts; None for anything else."""
     if any(type(item) is not np.ndarray or not item.ndim for item in sequence):
@@ -141,15 +147,16 @@ def unfreeze(frozen: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     return getattr(stats, name), tuple(getattr(frozen, field) for field in fields[name]), {}
 
 
-def polynomial_pieces(curve: Any) -> tuple[Any, Any, bool] | None:
-    """Knots and coefficients of a linear `interp1d` or a `PPoly`, and whether it extrapolates."""
+def polynomial_pieces(curve: Any) -> tuple[Any, Any, Any, bool] | None:
+    """A linear `interp1d` or a `PPoly` as knots, values there, coefficients, and if it goes on."""
     interpolate = importlib.import_module("scipy.interpolate")
     if isinstance(curve, interpolate.PPoly) and curve.c.ndim == 2:
-        return curve.x, curve.c, curve.extrapolate is True
+        return curve.x, curve(curve.x), curve.c, curve.extrapolate is True
     if type(curve) is interpolate.interp1d and curve._kind == "linear" and curve.y.ndim == 1:
-        coefficients = np.array([np.diff(curve.y) / np.diff(curve.x), curve.y[:-1]])
+        knots = curve.x.astype(float)
+        coefficients = np.array([np.diff(curve.y) / np.diff(knots), curve.y[:-1]])
         if np.isfinite(coefficients).all():
-            return curve.x, coefficients, bool(curve._extrapolate)
+            return knots, curve(knots), coefficients, bool(curve._extrapolate)
     return None
 
 
@@ -169,6 +176,18 @@ def pandas_values(table: Any) -> Any:
     """The numbers in a Series, Index or DataFrame; None for dtypes that NumPy does not have."""
     dtypes = table.dtypes if table.ndim == 2 else [table.dtype]
     return table.to_numpy() if all(isinstance(dtype, np.dtype) for dtype in dtypes) else None
+
+
+def copies_on_write() -> bool:
+    """Whether pandas keeps a write to one Series from reaching another."""
+    pandas = importlib.import_module("pandas")
+    return (
+        int(pandas.__version__.partition(".")[0]) >= 3 or pandas.options.mode.copy_on_write is True
+    )
+
+
+def shares_memory(result: Any, *arrays: Any) -> bool:
+    return any(np.may_share_memory(result, array) for array in arrays)
 
 
 def counts_from_zero(index: Any) -> bool:

@@ -1,13 +1,16 @@
 """Calls compiled code directly, so that nothing can fall back on Python unseen."""
 
+import contextlib
 import warnings
 
 import numpy as np
 
 from mhkernels.compiler import compile_density
+from mhkernels.compiler.translate.state import Unsupported
 from mhkernels.density.abi import CALLBACK
 from mhkernels.density.call import Call, Slot
 from mhkernels.density.output import InfiniteDensity, Output
+from mhkernels.exceptions import CompileError
 
 VALUE = Output()
 
@@ -23,6 +26,18 @@ def evaluate(compiled, points, width=1, context=0):
     function = CALLBACK(compiled.address)
     done = function(compiled.context(context), points.ctypes.data, len(points), rows.ctypes.data)
     return done, rows
+
+
+@contextlib.contextmanager
+def only_refusals():
+    """Lets a CompileError out only if it is a refusal, and raises the fault behind any other."""
+    try:
+        yield
+    except CompileError as error:
+        cause = error.__cause__ or error.__context__
+        if cause is not None and not isinstance(cause, Unsupported):
+            raise cause from None
+        raise
 
 
 def python_row(call, output, point):
@@ -41,7 +56,8 @@ def python_row(call, output, point):
 
 def compare(call, points, output=VALUE, rtol=1e-11, atol=1e-11):
     """Check each point against Python. Returns those that the code handed back for no error."""
-    compiled = compile_density(call, output)
+    with only_refusals():
+        compiled = compile_density(call, output)
     declined = []
     for point in points:
         expected = python_row(call, output, point)

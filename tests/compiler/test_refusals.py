@@ -12,7 +12,7 @@ from scipy import integrate, stats
 from mhkernels.compiler import compile_density
 from mhkernels.exceptions import CompileError
 
-from .harness import VALUE, vector_call
+from .harness import VALUE, only_refusals, vector_call
 
 Y = np.arange(20.0)
 PRELUDE = """
@@ -80,7 +80,7 @@ def test_names_the_line_and_the_construct(statement, construct):
     scope = {"np": np, "pd": pd, "Y": Y.copy(), "integrate": integrate, "stats": stats}
     scope |= {"random": random, "time": time}
     exec(compile(PRELUDE % statement, "/some/where/model.py", "exec"), scope)
-    with pytest.raises(CompileError, match=re.escape(construct)) as caught:
+    with pytest.raises(CompileError, match=re.escape(construct)) as caught, only_refusals():
         compile_density(vector_call(scope["density"], 2), VALUE)
     assert re.fullmatch(r"model\.py, line 11: .{5,100}", str(caught.value))
     assert not scope["work"].any()

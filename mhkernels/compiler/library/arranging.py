@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.compiler.translate.convert import is_long_list
+from mhkernels.compiler.translate.convert import as_array, is_long_list
+from mhkernels.compiler.translate.dtypes import rivals
 from mhkernels.compiler.translate.registry import implements
 from mhkernels.compiler.translate.values import Native
 
 _is_long_list: Any = Native(is_long_list)
+_may_be_integers: Any = Native(lambda values: bool(rivals(as_array(values).dtype)))
 
 
 @implements("numpy.append")
@@ -19,7 +21,7 @@ def append(arr: Any, values: Any, axis: Any = None) -> Any:
 @implements("numpy.hstack")
 def hstack(tup: Any) -> Any:
     if _is_long_list(tup):
-        return np.ravel(tup) if np.ndim(tup) <= 2 else np.concatenate(tup, axis=1)
+        return np.reshape(tup, -1) if np.ndim(tup) <= 2 else np.concatenate(tup, axis=1)
     members = tuple(np.atleast_1d(member) for member in tup)
     return np.concatenate(members, axis=0 if members[0].ndim == 1 else 1)
 
@@ -47,6 +49,8 @@ def column_stack(tup: Any) -> Any:
 @implements("numpy.split")
 def split(ary: Any, indices_or_sections: Any) -> Any:
     if np.ndim(indices_or_sections) == 0:
+        if indices_or_sections < 1:
+            raise ValueError
         width = len(ary) // indices_or_sections
         if width * indices_or_sections != len(ary):
             raise ValueError
@@ -58,20 +62,20 @@ def split(ary: Any, indices_or_sections: Any) -> Any:
 @implements("numpy.take", "ndarray.take")
 def take(a: Any, indices: Any, axis: Any = None) -> Any:
     if axis is None:
-        return np.ravel(a)[np.asarray(indices) * 1]
-    return np.copy(np.asarray(a)[(*(slice(None),) * (axis % np.ndim(a)), np.asarray(indices) * 1)])
+        return np.reshape(a, -1)[np.asarray(indices) * 1]
+    before = range(np.ndim(a))[axis]
+    return np.copy(np.asarray(a)[(*(slice(None),) * before, np.asarray(indices) * 1)])
 
 
 @implements("numpy.take_along_axis")
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    if np.ndim(indices) != arr.ndim or indices.dtype.kind == "b":
+        raise ValueError
+    axis = range(arr.ndim)[axis]
     if arr.ndim == 1:
         return arr[indices]
     rows, columns = arr.shape
-    return (
-        arr[indices, np.arange(columns)]
-        if axis % 2 == 0
-        else arr[np.arange(rows)[:, None], indices]
-    )
+    return arr[indices, np.arange(columns)] if axis == 0 else arr[np.arange(rows)[:, None], indices]
 
 
 @implements("numpy.pad")
@@ -106,7 +110,7 @@ def block_diag(*arrs: Any) -> Any:
 def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
     lines = np.moveaxis(arr, axis, -1)
     if lines.ndim == 1:
-        return np.asarray(func1d(lines, *args, **kwargs))
+        return np.array(func1d(lines, *args, **kwargs))
     flat = lines if lines.ndim == 2 else lines.reshape(-1, lines.shape[-1])
     found = of_first_type([func1d(line, *args, **kwargs) for line in flat])
     found = found.reshape(*lines.shape[:-1], *found.shape[1:])
@@ -116,24 +120,24 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
 def of_first_type(results: Any) -> Any:
     """An array whose dtype NumPy takes from the first result, which may be an int among floats."""
     values = np.array(results)
-    if values.dtype.kind == "f" and values.ndim == 1:
+    if _may_be_integers(values):
         whole = np.rint(values) == values
-        if whole[0] and not np.all(whole):
+        if np.all(whole[0]) and not np.all(whole):
             raise ValueError
     return values
 
 
 @implements("numpy.insert")
 def insert(arr: Any, obj: Any, values: Any) -> Any:
-    flat = np.ravel(arr)
+    flat = np.reshape(arr, -1)
     if not -len(flat) <= obj <= len(flat):
         raise IndexError
-    return np.concatenate((flat[:obj], np.ravel(values).astype(flat.dtype), flat[obj:]))
+    return np.concatenate((flat[:obj], np.reshape(values, -1).astype(flat.dtype), flat[obj:]))
 
 
 @implements("numpy.delete")
 def delete(arr: Any, obj: Any) -> Any:
-    flat = np.ravel(arr)
+    flat = np.reshape(arr, -1)
     keep = np.ones(len(flat), dtype=bool)
     keep[obj] = False
     return flat[keep]
@@ -148,7 +152,7 @@ def flip(m: Any, axis: Any = None) -> Any:
 
 @implements("numpy.roll")
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    moved = np.ravel(a) if axis is None else np.moveaxis(a, axis, 0)
+    moved = np.reshape(a, -1) if axis is None else np.moveaxis(a, axis, 0)
     cut = -shift % len(moved)
     result = np.concatenate((moved[cut:], moved[:cut]))
     return result.reshape(np.shape(a)) if axis is None else np.moveaxis(result, 0, axis)
@@ -166,15 +170,15 @@ def tile(A: Any, reps: Any) -> Any:
 
 @implements("numpy.repeat", "ndarray.repeat")
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
-    moved = np.ravel(a) if axis is None else np.moveaxis(a, axis, 0)
+    moved = np.reshape(a, -1) if axis is None else np.moveaxis(a, axis, 0)
     result = moved[np.repeat(np.arange(len(moved)), repeats)]
     return result if axis is None else np.moveaxis(result, 0, axis)
 
 
 @implements("numpy.meshgrid")
 def meshgrid(x: Any, y: Any, *, indexing: Any = "xy") -> Any:
-    grids = np.broadcast_arrays(np.ravel(x)[:, None], np.ravel(y)[None, :])
-    return tuple((grid.T if indexing == "xy" else grid).copy() for grid in grids)
+    grids = np.broadcast_arrays(np.reshape(x, -1)[:, None], np.reshape(y, -1)[None, :])
+    return tuple({"xy": grid.T, "ij": grid}[indexing].copy() for grid in grids)
 
 
 def _offsets(shape: Any) -> Any:
@@ -192,13 +196,17 @@ def triu(m: Any, k: Any = 0) -> Any:
     return np.where(_offsets(np.shape(m)) >= k, m, False)
 
 
+def _writable_diagonal(square: Any) -> Any:
+    return np.einsum("ii->i", square)
+
+
 @implements("numpy.diag")
 def diag(v: Any, k: Any = 0) -> Any:
     v = np.asarray(v)
     if v.ndim == 2:
         return np.diagonal(v[:, k:] if k >= 0 else v[-k:])
     result = np.zeros((len(v) + abs(k), len(v) + abs(k)), dtype=v.dtype)
-    diag(result, k)[:] = v
+    _writable_diagonal(result[: len(v), k:] if k >= 0 else result[-k:, : len(v)])[:] = v
     return result
 
 
@@ -224,7 +232,8 @@ def triu_indices_from(arr: Any, k: Any = 0) -> Any:
 
 @implements("numpy.fill_diagonal")
 def fill_diagonal(a: Any, val: Any) -> None:
-    np.diagonal(a)[:] = val
+    size = min(a.shape)
+    _writable_diagonal(a[:size, :size])[:] = val
 
 
 @implements("ufunc.at")
@@ -254,7 +263,7 @@ def _first_best(values: Any, best: Any) -> Any:
 
 def _position_of(extreme: Any, a: Any, axis: Any) -> Any:
     if axis is None:
-        return _first_best(np.ravel(a), extreme(a))
+        return _first_best(np.reshape(a, -1), extreme(a))
     return apply_along_axis(lambda line: _first_best(line, extreme(line)), axis, a)
 
 
@@ -270,7 +279,7 @@ def argmin(a: Any, axis: Any = None) -> Any:
 
 @implements("numpy.flatnonzero")
 def flatnonzero(a: Any) -> Any:
-    return np.nonzero(np.ravel(a))[0]
+    return np.nonzero(np.reshape(a, -1))[0]
 
 
 def _order(a: Any) -> Any:
@@ -305,13 +314,13 @@ def sort_in_place(a: Any) -> None:
 @implements("numpy.argsort", "ndarray.argsort")
 def argsort(a: Any) -> Any:
     order = _order(a)
-    if np.any(np.diff(np.asarray(a)[order]) == 0):
+    if np.any(np.asarray(a)[order][1:] == np.asarray(a)[order][:-1]):
         raise ValueError  # NumPy has its own order for ties.
     return order
 
 
 def _insertion_point(a: Any, value: Any, side: Any) -> Any:
-    if value != value:
+    if value != value or side not in ("left", "right"):
         raise ValueError
     low, high = 0, len(a)
     while low < high:
@@ -329,8 +338,8 @@ def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     if not np.all(edges[1:] >= edges[:-1]):
         raise ValueError  # The answer would depend on how NumPy searches.
     if np.ndim(v) == 0:
-        return _insertion_point(edges, v, side)
-    values = np.ravel(v)
+        return _insertion_point(edges, np.asarray(v), side)
+    values = np.reshape(v, -1)
     result = np.empty(len(values), dtype=int)
     for position, value in enumerate(values):
         result[position] = _insertion_point(edges, value, side)

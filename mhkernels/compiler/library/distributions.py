@@ -1,4 +1,8 @@
-"""The multivariate distributions, and shortcuts for some of the others."""
+"""The multivariate distributions, and shortcuts for some of the others.
+
+A multivariate one has a function that checks and prepares its parameters, as freezing does in
+SciPy. Its methods take what that returns, and the point.
+"""
 
 from typing import Any
 
@@ -37,8 +41,8 @@ def binomial_logpmf(binom: Any, k: Any, n: Any, p: Any) -> Any:
     return np.where((p >= 0) & (p <= 1), np.where(np.isfinite(fair), mass, fair), np.nan)
 
 
-def _whitened(x: Any, centre: Any, cov: Any) -> Any:
-    """The squared Mahalanobis distance of each point, the log determinant, and the dimension."""
+def _ellipsoid(centre: Any, cov: Any) -> Any:
+    """The centre, the matrix that whitens a distance from it, and the log determinant."""
     cov = np.asarray(cov, dtype=float)
     size = np.size(centre) if centre is not None else len(cov) if cov.ndim else 1
     centre = np.zeros(size) if centre is None else np.atleast_1d(np.asarray(centre, dtype=float))
@@ -51,70 +55,98 @@ def _whitened(x: Any, centre: Any, cov: Any) -> Any:
     # Each factor is at least the largest eigenvalue of the covariance, or of its inverse.
     if not np.trace(cov) * np.sum(whitener**2) * SINGULAR_RATIO < 1:
         raise ValueError
+    return centre, whitener, 2 * np.sum(np.log(np.diag(factor)))
+
+
+def _squared_distances(x: Any, centre: Any, whitener: Any) -> Any:
     points = np.asarray(x, dtype=float)
     if points.ndim < 2:
-        points = np.reshape(points, (-1, 1) if size == 1 else (1, -1))
-    distances = np.sum(((points - centre) @ whitener.T) ** 2, axis=-1)
-    return np.squeeze(distances), 2 * np.sum(np.log(np.diag(factor))), size
+        points = np.reshape(points, (-1, 1) if len(centre) == 1 else (1, -1))
+    return np.squeeze(np.sum(((points - centre) @ whitener.T) ** 2, axis=-1))
+
+
+@implements("scipy.stats.multivariate_normal")
+def multivariate_normal(mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Any:
+    return _ellipsoid(mean, cov)
 
 
 @implements("scipy.stats.multivariate_normal.logpdf")
-def multivariate_normal_logpdf(
-    x: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False
-) -> Any:
-    distances, log_determinant, size = _whitened(x, mean, cov)
-    return -0.5 * (size * LOG_2PI + log_determinant + distances)
+def multivariate_normal_logpdf(prepared: Any, x: Any) -> Any:
+    centre, whitener, log_determinant = prepared
+    distances = _squared_distances(x, centre, whitener)
+    return -0.5 * (len(centre) * LOG_2PI + log_determinant + distances)
 
 
 @implements("scipy.stats.multivariate_normal.pdf")
-def multivariate_normal_pdf(*args: Any, **kwargs: Any) -> Any:
-    return np.exp(multivariate_normal_logpdf(*args, **kwargs))
+def multivariate_normal_pdf(prepared: Any, x: Any) -> Any:
+    return np.exp(multivariate_normal_logpdf(prepared, x))
+
+
+@implements("scipy.stats.multivariate_t")
+def multivariate_t(loc: Any = None, shape: Any = 1, df: Any = 1) -> Any:
+    if not 0 < df < np.inf:
+        raise ValueError
+    return *_ellipsoid(loc, shape), df
 
 
 @implements("scipy.stats.multivariate_t.logpdf")
-def multivariate_t_logpdf(x: Any, loc: Any = None, shape: Any = 1, df: Any = 1) -> Any:
-    distances, log_determinant, size = _whitened(x, loc, shape)
-    if not 0 < df < np.inf:
-        raise ValueError
-    half = 0.5 * (df + size)
+def multivariate_t_logpdf(prepared: Any, x: Any) -> Any:
+    centre, whitener, log_determinant, df = prepared
+    distances, size = _squared_distances(x, centre, whitener), len(centre)
+    half = 0.5 * (float(df) + size)
     constant = special.gammaln(half) - special.gammaln(0.5 * df) - 0.5 * size * np.log(df * np.pi)
     return constant - 0.5 * log_determinant - half * np.log1p(distances / df)
 
 
+@implements("scipy.stats.dirichlet")
+def dirichlet(alpha: Any) -> Any:
+    alpha = np.asarray(alpha)
+    (_,) = alpha.shape
+    if not np.min(alpha) > 0:
+        raise ValueError
+    return (alpha,)
+
+
 @implements("scipy.stats.dirichlet.logpdf")
-def dirichlet_logpdf(x: Any, alpha: Any) -> Any:
-    alpha, x = np.asarray(alpha), np.asarray(x, dtype=float)
-    (size,) = alpha.shape
-    if len(x) == size - 1:
+def dirichlet_logpdf(prepared: Any, x: Any) -> Any:
+    (alpha,), x = prepared, np.asarray(x, dtype=float)
+    if len(x) == len(alpha) - 1:
         x = np.concatenate((x, np.expand_dims(1 - x.sum(axis=0), 0)))
     # A tenth inside SciPy's tolerance, and off the faces, where SciPy has rules of its own.
     on_simplex = np.all(np.abs(x.sum(axis=0) - 1) < 9e-10) and np.all((x > 0) & (x <= 1))
-    if len(x) != size or not on_simplex or not np.all(alpha > 0):
+    if len(x) != len(alpha) or not on_simplex:
         raise ValueError
     log_beta = np.sum(special.gammaln(alpha)) - special.gammaln(np.sum(alpha))
     return np.squeeze(np.sum((alpha - 1) * np.log(x.T), axis=-1) - log_beta)
 
 
 @implements("scipy.stats.dirichlet.pdf")
-def dirichlet_pdf(x: Any, alpha: Any) -> Any:
-    return np.exp(dirichlet_logpdf(x, alpha))
+def dirichlet_pdf(prepared: Any, x: Any) -> Any:
+    return np.exp(dirichlet_logpdf(prepared, x))
+
+
+@implements("scipy.stats.multinomial")
+def multinomial(n: Any, p: Any) -> Any:
+    n, p = np.array(n, dtype=float), np.array(p, dtype=float)
+    # Versions of SciPy differ over what to do when the probabilities do not add up to 1.
+    valid = np.all((p >= 0) & (p <= 1)) and np.all(np.abs(p.sum(axis=-1) - 1) < 2e-15)
+    if not valid or not np.all((n > 0) & (n < 2.0**53) & (n == np.floor(n))):
+        raise ValueError
+    return n, p
 
 
 @implements("scipy.stats.multinomial.logpmf")
-def multinomial_logpmf(x: Any, n: Any, p: Any) -> Any:
-    x, n, p = np.asarray(x), np.asarray(n), np.asarray(p, dtype=float)
-    # Versions of SciPy differ over what to do when the probabilities do not add up to 1.
-    valid = np.all((p >= 0) & (p <= 1)) and np.all(np.abs(p.sum(axis=-1) - 1) < 2e-15)
-    counts = np.all((x >= 0) & (x == np.floor(x))) and np.all((n > 0) & (n == np.floor(n)))
-    if not valid or not counts or x.shape[-1] != p.shape[-1]:
+def multinomial_logpmf(prepared: Any, x: Any) -> Any:
+    (n, p), x = prepared, np.asarray(x, dtype=float)
+    if not np.all((x >= 0) & (x < 2.0**53) & (x == np.floor(x))) or x.shape[-1] != p.shape[-1]:
         raise ValueError
     ways = special.gammaln(n + 1) - np.sum(special.gammaln(x + 1), axis=-1)
     return np.where(x.sum(axis=-1) == n, ways + np.sum(special.xlogy(x, p), axis=-1), -np.inf)
 
 
 @implements("scipy.stats.multinomial.pmf")
-def multinomial_pmf(x: Any, n: Any, p: Any) -> Any:
-    return np.exp(multinomial_logpmf(x, n, p))
+def multinomial_pmf(prepared: Any, x: Any) -> Any:
+    return np.exp(multinomial_logpmf(prepared, x))
 
 
 def _positive_definite(matrix: Any) -> Any:
@@ -125,25 +157,35 @@ def _positive_definite(matrix: Any) -> Any:
     return factor, 2 * np.sum(np.log(np.diag(factor)))
 
 
+@implements("scipy.stats.wishart", "scipy.stats.invwishart")
+def wishart(df: Any, scale: Any) -> Any:
+    factored = _positive_definite(scale)
+    if not float(df) > len(factored[0]) - 1:
+        raise ValueError
+    return float(df), factored
+
+
 def _wishart(inner: Any, outer: Any, df: Any) -> Any:
     """What the Wishart density of `inner` at scale `outer` shares with its inverse's."""
-    (first, log_first), (second, log_second) = _positive_definite(inner), _positive_definite(outer)
+    (first, log_first), (second, log_second) = inner, outer
     size = len(first)
     trace = np.sum(linalg.substitute(second, first, True) ** 2)
     constant = 0.5 * df * size * np.log(2) + special.multigammaln(0.5 * df, size)
-    return 0.5 * (df * (log_first - log_second) - trace) - constant, size, log_first, log_second
+    return 0.5 * (df * (log_first - log_second) - trace) - constant
 
 
 @implements("scipy.stats.wishart.logpdf")
-def wishart_logpdf(x: Any, df: Any, scale: Any) -> Any:
-    shared, size, log_determinant, _ = _wishart(x, scale, df)
-    return shared - 0.5 * (size + 1) * log_determinant
+def wishart_logpdf(prepared: Any, x: Any) -> Any:
+    (df, scale), (factor, log_determinant) = prepared, _positive_definite(x)
+    shared = _wishart((factor, log_determinant), scale, df)
+    return shared - 0.5 * (len(factor) + 1) * log_determinant
 
 
 @implements("scipy.stats.invwishart.logpdf")
-def inverse_wishart_logpdf(x: Any, df: Any, scale: Any) -> Any:
-    shared, size, _, log_determinant = _wishart(scale, x, df)
-    return shared - 0.5 * (size + 1) * log_determinant
+def inverse_wishart_logpdf(prepared: Any, x: Any) -> Any:
+    (df, scale), (factor, log_determinant) = prepared, _positive_definite(x)
+    shared = _wishart(scale, (factor, log_determinant), df)
+    return shared - 0.5 * (len(factor) + 1) * log_determinant
 
 
 @implements("kernel density")

@@ -97,7 +97,7 @@ def solve_triangular(
     a: Any, b: Any, trans: Any = 0, lower: Any = False, *, check_finite: Any = True
 ) -> Any:
     a, b = _finite(_square(a), check_finite), _finite(b, check_finite)
-    if trans not in (0, "N"):
+    if {0: False, "N": False, 1: True, "T": True, 2: True, "C": True}[trans]:
         a, lower = a.T, not lower
     return substitute(a, b, lower)
 
@@ -105,7 +105,8 @@ def solve_triangular(
 @implements("scipy.linalg.cho_solve")
 def cho_solve(c_and_lower: Any, b: Any, *, check_finite: Any = True) -> Any:
     factor, is_lower = c_and_lower
-    lower = _square(factor) if is_lower else _square(factor).T
+    factor = _finite(_square(factor), check_finite)
+    lower = factor if is_lower else factor.T
     return substitute(lower.T, substitute(lower, _finite(b, check_finite), True), False)
 
 
@@ -219,11 +220,19 @@ def _rotate(work: Any, p: Any, q: Any) -> None:
 
 @implements("numpy.linalg.matrix_power")
 def matrix_power(a: Any, n: Any) -> Any:
-    if n < 0:
+    power = np.asarray(a)
+    rows, columns = power.shape
+    if n < 0 or rows != columns:
         raise ValueError
-    result = np.eye(len(a), dtype=np.asarray(a).dtype)
-    for _ in range(n):
-        result = result @ a
+    if n == 0:
+        return np.eye(rows, dtype=power.dtype)
+    while n & 1 == 0:
+        power, n = power @ power, n >> 1
+    result = power
+    while n > 1:
+        power, n = power @ power, n >> 1
+        if n & 1:
+            result = result @ power
     return result
 
 
@@ -269,12 +278,12 @@ def trace(a: Any) -> Any:
 
 @implements("numpy.outer")
 def outer(a: Any, b: Any) -> Any:
-    return np.ravel(a)[:, None] * np.ravel(b)
+    return np.reshape(a, -1)[:, None] * np.reshape(b, -1)
 
 
 @implements("numpy.vdot")
 def vdot(a: Any, b: Any) -> Any:
-    return np.ravel(a) @ np.ravel(b)
+    return np.reshape(a, -1) @ np.reshape(b, -1)
 
 
 @implements("numpy.kron")

@@ -8,11 +8,28 @@ from mhkernels.compiler.library.arranging import of_first_type
 from mhkernels.compiler.translate.registry import implements
 
 
-@implements("numpy.clip", "ndarray.clip")
+@implements("numpy.clip")
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise ValueError
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     raised = np.copy(a) if low is None else np.maximum(np.asarray(a), low)
     return raised if high is None else np.minimum(raised, high)
+
+
+@implements("ndarray.clip")
+def clip_method(a: Any, min: Any = None, max: Any = None) -> Any:
+    return clip(a, min, max)
+
+
+@implements("pandas.clip")
+def clip_series(a: Any, lower: Any, upper: Any) -> Any:
+    """A bound that is NaN is no bound, and two numbers may come in either order."""
+    if lower is not None and upper is not None and np.ndim(lower) == np.ndim(upper) == 0:
+        swapped = lower > upper
+        lower, upper = np.where(swapped, upper, lower), np.where(swapped, lower, upper)
+    raised = a if lower is None else np.where(a < lower, lower, a)
+    return np.copy(raised) if upper is None else np.where(a > upper, upper, raised)
 
 
 @implements("numpy.nan_to_num")
@@ -74,7 +91,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 def _mapped(function: Any, args: Any) -> Any:
     spread = np.broadcast_arrays(*args)
-    flat = tuple(np.ravel(each) for each in spread)
+    flat = tuple(np.reshape(each, -1) for each in spread)
     results = [function(*[each[i].item() for each in flat]) for i in range(len(flat[0]))]
     return results, spread[0].shape
 
@@ -120,6 +137,8 @@ def logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: A
 
 @implements("numpy.diff")
 def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
+    if n < 1:
+        raise ValueError  # For 0, NumPy returns its argument, whatever the others are.
     if prepend is not None:
         a = np.concatenate((np.atleast_1d(prepend), a), axis=axis)
     if append is not None:
@@ -155,7 +174,7 @@ def cumulative_trapezoid(
 
 @implements("numpy.interp")
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    x, xp, fp = np.asarray(x), np.asarray(xp), np.asarray(fp, dtype=float)
+    x, xp, fp = np.asarray(x, float), np.asarray(xp, float), np.asarray(fp, float)
     if len(xp) != len(fp) or len(xp) < 2:
         raise ValueError
     piece = np.clip(np.searchsorted(xp, x, side="right") - 1, 0, len(xp) - 2)
@@ -170,20 +189,23 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
 
 
 @implements("piecewise polynomial")
-def interpolate(knots: Any, coefficients: Any, extrapolates: Any, x: Any) -> Any:
+def interpolate(knots: Any, heights: Any, coefficients: Any, extrapolates: Any, x: Any) -> Any:
     """A piecewise polynomial, as `lookups.polynomial_pieces` describes it."""
     x = np.asarray(x, dtype=float)
-    if not extrapolates and np.any((x < knots[0]) | (x > knots[-1])):
+    if not np.all(np.isfinite(x) if extrapolates else (x >= knots[0]) & (x <= knots[-1])):
         raise ValueError
     piece = np.clip(np.searchsorted(knots, x, side="right") - 1, 0, len(knots) - 2)
-    return polyval(tuple(row[piece] for row in coefficients), x - knots[piece])
+    between = polyval(tuple(row[piece] for row in coefficients), x - knots[piece])
+    return np.where(
+        x == knots[piece], heights[piece], np.where(x == knots[-1], heights[-1], between)
+    )
 
 
 @implements("numpy.polyval")
 def polyval(p: Any, x: Any) -> Any:
     x = np.asarray(x)
-    result = np.zeros_like(x)
-    for coefficient in p:
+    result = np.where(True, False, x)  # Zeros like x, even if its dtype depends on the path.
+    for coefficient in np.asarray(p) if not isinstance(p, tuple) else p:
         result = result * x + coefficient
     return result
 
@@ -254,11 +276,21 @@ def cross(a: Any, b: Any) -> Any:
 
 
 @implements("numpy.gradient")
-def gradient(f: Any, spacing: Any = 1.0) -> Any:
-    (count,) = np.shape(f)
+def gradient(f: Any, spacing: Any = 1.0, /) -> Any:
+    f, spacing = np.asarray(f), np.asarray(spacing, float)
+    (count,) = f.shape
+    if count < 2 or f.dtype.kind == "b":
+        raise ValueError
+    f = f / 1
     widths = np.diff(spacing) if np.ndim(spacing) else np.full(count - 1, spacing)
     slopes = np.diff(f) / widths
-    inside = (slopes[:-1] * widths[1:] + slopes[1:] * widths[:-1]) / (widths[1:] + widths[:-1])
+    if np.all(widths == widths[0]):
+        inside = (f[2:] - f[:-2]) / (2.0 * widths[0])
+    else:
+        a, b = widths[:-1], widths[1:]
+        inside = (
+            -b / (a * (a + b)) * f[:-2] + (b - a) / (a * b) * f[1:-1] + a / (b * (a + b)) * f[2:]
+        )
     return np.concatenate((slopes[:1], inside, slopes[-1:]))
 
 

@@ -15,12 +15,13 @@ def _count(a: Any, axis: Any) -> Any:
 
 
 def _floats(a: Any) -> Any:
-    a = np.asarray(a)
-    return a if a.dtype.kind == "f" else a.astype(float)
+    return np.true_divide(np.asarray(a), 1)
 
 
 @implements("numpy.mean", "ndarray.mean")
 def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
+    if dtype is not None and np.dtype(dtype).kind != "f":
+        raise ValueError
     return np.sum(_floats(a), axis, dtype, keepdims=keepdims) / _count(a, axis)
 
 
@@ -49,28 +50,28 @@ def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     return np.sum(_floats(a) * np.asarray(weights), axis=axis) / total
 
 
-def _along(function: Any, a: Any, axis: Any) -> Any:
-    return (
-        function(np.ravel(_floats(a))) if axis is None else np.apply_along_axis(function, axis, a)
-    )
-
-
 def _middle(values: Any) -> Any:
     ordered = np.sort(values)
-    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
+    half = len(ordered) // 2
+    return ordered[half] if len(ordered) % 2 else (ordered[half - 1] + ordered[half]) / 2
 
 
 @implements("numpy.median")
 def median(a: Any, axis: Any = None) -> Any:
-    return _along(_middle, a, axis)
+    a = _floats(a)
+    return _middle(np.reshape(a, -1)) if axis is None else np.apply_along_axis(_middle, axis, a)
 
 
 @implements("numpy.quantile")
 def quantile(a: Any, q: Any) -> Any:
     if not np.all(np.greater_equal(q, 0) & np.less_equal(q, 1)):
         raise ValueError
-    ordered = np.sort(np.ravel(a))
-    return np.interp(np.multiply(q, len(ordered) - 1), np.arange(len(ordered)), ordered)
+    ordered = np.sort(np.reshape(a, -1))
+    place = np.multiply(q, len(ordered) - 1.0)
+    below = place.astype(int)
+    low, high = ordered[below], ordered[np.minimum(below + 1, len(ordered) - 1)]
+    share = place - below
+    return np.where(share >= 0.5, high - (high - low) * (1 - share), low + (high - low) * share)
 
 
 @implements("numpy.percentile")
@@ -111,6 +112,16 @@ def nansum(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 @implements("numpy.nanprod", "pandas.prod")
 def nanprod(a: Any, axis: Any = None) -> Any:
     return np.prod(np.where(np.isnan(a), True, a), axis=axis)
+
+
+@implements("pandas.any")
+def series_any(a: Any) -> Any:
+    return np.any((a != 0) & (a == a))
+
+
+@implements("pandas.all")
+def series_all(a: Any) -> Any:
+    return np.all(a)
 
 
 @implements("numpy.nanmean", "pandas.mean")

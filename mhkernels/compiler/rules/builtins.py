@@ -10,6 +10,7 @@ from mhkernels.compiler.translate import (
     attributes,
     calls,
     convert,
+    dtypes,
     numbers,
     operators,
     sizes,
@@ -45,6 +46,7 @@ MATH = {
     **{name: name for name in ("copysign", "fmod", "radians", "degrees")},
     "pow": "power",
 }
+_ABSENT = object()
 MATH_SPECIAL = {"lgamma": "gammaln", "gamma": "gamma", "erf": "erf", "erfc": "erfc"}
 
 
@@ -68,6 +70,7 @@ def _math(name: str, *values: Any) -> Number:
 
 
 def _special(name: str, *values: Any) -> Number:
+    require(len(values) == (2 if name == "binom" else 1))
     return _finite_float(ufuncs.call_scalar(name, SPECIAL[name], *map(_scalar, values)))
 
 
@@ -95,7 +98,9 @@ RULES |= {
     "builtins.bool": lambda value: operators.truth(value),
     "builtins.int": lambda value: numbers.cast(_scalar(value), INT, "python"),
     "builtins.float": lambda value: numbers.cast(_scalar(value), FLOAT, "python"),
-    "builtins.slice": lambda *parts: slice(*parts),
+    "builtins.slice": lambda first, stop=_ABSENT, step=None, /: (
+        slice(first) if stop is _ABSENT else slice(first, stop, step)
+    ),
     "functools.partial": lambda function, /, *args, **kwargs: Partial(function, args, kwargs),
 }
 
@@ -111,7 +116,8 @@ def _count(name: str, *values: Any) -> Number:
     """A factorial or a binomial coefficient. It may not fit 64 bits, so it is held as a float."""
     for value in values:
         require(compare("ge", sizes.as_size(value), 0))
-    return numbers.cast(numbers.intrinsic("rint", _special(name, *values)), FLOAT, "either")
+    whole = numbers.intrinsic("rint", _special(name, *values))
+    return numbers.cast(whole, dtypes.one_of([FLOAT, INT]), "either")
 
 
 RULES["math.factorial"] = lambda n: _count("factorial", n)
@@ -136,8 +142,9 @@ def _examples(value: Any) -> list[Any]:
     """Python objects of each type that the value may have."""
     if isinstance(value, Number):
         own = {"f": 0.0, "i": 0, "b": False}[value.kind]
-        either = [own, value.dtype.type(0), *([0] if value.kind == "f" else [])]
-        return {"python": [own], "numpy": [value.dtype.type(0)], "either": either}[value.flavour]
+        numpys = [dtype.type(0) for dtype in dtypes.possible(value.dtype)]
+        either = [own, *numpys, *(each.item() for each in numpys)]
+        return {"python": [own], "numpy": numpys, "either": either}[value.flavour]
     for kind, example in ((Array, np.zeros(1)), (List, []), (Dict, {}), (tuple, ())):
         if isinstance(value, kind):
             return [example]
@@ -148,7 +155,10 @@ def _ask(question: Any, value: Any, *args: Any) -> Any:
     """The answer to `isinstance` or its like, which must not depend on the point."""
     if not isinstance(today(value), Value) and type(value) is not tuple:
         return hoist(question, value, *args)
-    answers = {question(example, *args) for example in _examples(value)}
+    try:
+        answers = {question(example, *args) for example in _examples(value)}
+    except TypeError:
+        raise Unsupported(f"calling {question.__name__} with these arguments") from None
     if len(answers) > 1:
         raise Unsupported("asking for the type of a number that has different types")
     return answers.pop()

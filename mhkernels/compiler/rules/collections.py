@@ -27,7 +27,7 @@ from mhkernels.compiler.translate.containers import (
 from mhkernels.compiler.translate.known import constant, hoist
 from mhkernels.compiler.translate.registry import RULES, rule
 from mhkernels.compiler.translate.state import NotConstant, Unsupported, now
-from mhkernels.compiler.translate.values import Dict, Known, List, Number
+from mhkernels.compiler.translate.values import Dict, Known, List, Native, Number
 
 
 def _once(items: Items) -> Iterator:
@@ -50,6 +50,7 @@ def _len(value: Any) -> Any:
 
 @rule("builtins.range", "numba.prange")
 def _range(*bounds: Any) -> Items:
+    numbers.require(1 <= len(bounds) <= 3)
     start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     return containers.range_items(start, stop, step)
 
@@ -62,7 +63,7 @@ def _enumerate(iterable: Any, start: Any = 0) -> Iterator:
 
 @rule("builtins.zip")
 def _zip(*iterables: Any, strict: Any = False) -> Iterator:
-    sources = list(map(items_of, iterables))
+    sources = list(map(items_of, iterables or [()]))
     combine = sizes.same if constant(strict) else _shorter
     length = functools.reduce(combine, (each.length for each in sources))
     return _derived(sources, length, lambda i: tuple(each.at(i) for each in sources))
@@ -92,7 +93,7 @@ def _written_out(function: Any, *iterables: Any, **options: Any) -> Iterator:
 
 @rule("itertools.product")
 def _product(*iterables: Any, repeat: Any = 1) -> Iterator:
-    sources = list(map(items_of, iterables)) * constant(repeat)
+    sources = list(map(items_of, iterables)) * constant(sizes.as_size(repeat))
 
     def at(position: sizes.Size) -> tuple[Any, ...]:
         members = []
@@ -107,14 +108,18 @@ def _product(*iterables: Any, repeat: Any = 1) -> Iterator:
 
 @rule("numpy.ndindex")
 def _ndindex(*shape: Any) -> Iterator:
-    lengths = shape if all(map(numbers.is_number, shape)) else members_of(*shape)
+    lengths = members_of(shape[0]) if len(shape) == 1 and not numbers.is_number(*shape) else shape
     return _product(*map(_range, lengths))
 
 
 RULES["itertools.chain"] = functools.partial(_written_out, itertools.chain)
-RULES["itertools.combinations"] = lambda iterable, r: _written_out(
-    itertools.combinations, iterable, r=r
-)
+
+
+@rule("itertools.combinations")
+def _combinations(iterable: Any, r: Any) -> Iterator:
+    count = constant(sizes.as_size(r))
+    numbers.require(count >= 0)
+    return _written_out(itertools.combinations, iterable, r=count)
 
 
 @rule("builtins.list", "list.copy")
@@ -132,7 +137,7 @@ def _tolist(array: Any) -> Any:
     values = convert.as_array(array)
     if values.ndim != 1:
         raise Unsupported("`.tolist` of anything but a vector")
-    return listed(_map(float if values.dtype.kind == "f" else int, values))
+    return listed(_map(Native(numbers.as_pythons), values))
 
 
 @rule("builtins.tuple")
@@ -234,7 +239,7 @@ def _edit_list(method: str, box: List, *args: Any) -> Any:
     members = list(box.content)
     try:
         result = getattr(members, method)(*map(constant, args[:1]), *args[1:])
-    except IndexError:
+    except (IndexError, TypeError):
         now.dead_end()
     box.replace(tuple(members))
     return result

@@ -6,18 +6,25 @@ from typing import Any
 import numpy as np
 
 from mhkernels.compiler.rules.collections import listed
-from mhkernels.compiler.translate import arrays, convert, numbers, sizes
+from mhkernels.compiler.translate import arrays, convert, dtypes, numbers, sizes
 from mhkernels.compiler.translate.arrays import Array
 from mhkernels.compiler.translate.containers import Items, members_of, range_items
 from mhkernels.compiler.translate.known import constant
 from mhkernels.compiler.translate.memory import STACK_ELEMENTS
 from mhkernels.compiler.translate.registry import RULES, rule
 from mhkernels.compiler.translate.sizes import Sizes
+from mhkernels.compiler.translate.state import Unsupported
 from mhkernels.compiler.translate.values import Number
 
 
 def as_dtype(given: Any, default: Any) -> np.dtype[Any]:
     return numbers.checked_dtype(default if given is None else constant(given))
+
+
+def _is_c_order(order: Any, model: Array | None = None) -> bool:
+    """Whether an array that is made with this `order` is sure to be in C order."""
+    numbers.require(constant(order) in (("C", "F", "K", "A") if model else ("C", "F")))
+    return constant(order) == "C" or bool(constant(order) != "F" and model and model.contiguous)
 
 
 def as_sizes(given: Any) -> Sizes:
@@ -31,29 +38,61 @@ def as_shape(given: Any) -> Sizes:
     return shape
 
 
-@rule("numpy.asarray", "numpy.asanyarray", "numpy.ascontiguousarray", "series.to_numpy")
+@rule("numpy.asarray", "numpy.asanyarray")
 def _asarray(a: Any, dtype: Any = None) -> Any:
-    array = convert.as_array(listed(a) if isinstance(a, Items) else a)
+    a = listed(a) if isinstance(a, Items) else a
+    array = convert.as_array(a) if dtype is None else convert.as_items(a, as_dtype(dtype, None))
     wanted = as_dtype(dtype, array.dtype)
-    if wanted == array.dtype and array.ndim:
-        return a if convert.is_array(a) else array
-    return arrays.converted(array, wanted)
+    if wanted != array.dtype or not array.ndim:
+        return arrays.converted(array, wanted)
+    if dtypes.rivals(wanted) != dtypes.rivals(array.dtype):
+        return arrays.view_or_copy(array, wanted)
+    return a if convert.is_array(a) else array
 
 
-@rule("numpy.array", "numpy.copy", "ndarray.copy")
-def _array(a: Any, dtype: Any = None, *, copy: Any = True, ndmin: Any = 0) -> Any:
-    result = _asarray(a, dtype)
-    shares = convert.is_array(result) and not convert.is_sequence(a) and not isinstance(a, Items)
-    result = arrays.converted(convert.as_array(result)) if shares and constant(copy) else result
-    while convert.as_array(result).ndim < constant(ndmin):
-        result = convert.stack([convert.as_array(result)])
+@rule("numpy.ascontiguousarray")
+def _ascontiguousarray(a: Any, dtype: Any = None) -> Array:
+    array = convert.as_array(_asarray(a, dtype))
+    return arrays.made_contiguous(array) if array.ndim else convert.stack([array])
+
+
+@rule("numpy.array")
+def _array(object: Any, dtype: Any = None, *, copy: Any = True, ndmin: Any = 0) -> Any:
+    is_new = convert.is_sequence(object) or isinstance(object, Items) or numbers.is_number(object)
+    if is_new or not constant(copy):
+        result = _asarray(object, dtype)
+        if constant(copy) is False:  # NumPy raises if it has to copy.
+            numbers.require(not is_new and result is object)
+    else:
+        array = convert.as_array(object)
+        result = arrays.converted(array, as_dtype(dtype, array.dtype))
+    while (array := convert.as_array(result)).ndim < constant(sizes.as_size(ndmin)):
+        result = convert.with_new_axis(array, 0) if array.ndim else convert.stack([array])
     return result
 
 
-RULES["ndarray.astype"] = lambda a, dtype, *, copy=True: _array(a, dtype, copy=copy)
-RULES["numpy.fromiter"] = lambda iter, dtype: _asarray(listed(iter), dtype)
+def _copy(a: Any, order: Any) -> Any:
+    array = convert.as_array(a)
+    return arrays.laid_out(arrays.converted(array), _is_c_order(order, array))
+
+
+@rule("ndarray.astype")
+def _astype(a: Any, dtype: Any, *, copy: Any = True) -> Any:
+    wanted = as_dtype(dtype, float)
+    return arrays.converted(convert.as_array(a), wanted) if constant(copy) else _asarray(a, wanted)
+
+
+RULES["numpy.copy"] = lambda a, order="K": _copy(a, order)
+RULES["ndarray.copy"] = lambda a, order="C": _copy(a, order)
+RULES["numpy.fromiter"] = lambda iter, dtype: _asarray(listed(iter), as_dtype(dtype, float))
+
+
+def _number_type(kind: type, value: Any, /) -> Any:
+    return _asarray(value, kind)
+
+
 RULES |= {
-    f"numpy.{kind.__name__}": functools.partial(_asarray, dtype=kind)
+    f"numpy.{kind.__name__}": functools.partial(_number_type, kind)
     for kind in (np.float64, np.float32, np.int64, np.int32, np.bool_)
 }
 
@@ -62,18 +101,19 @@ RULES |= {
 def _item(a: Any) -> Number:
     array = convert.as_array(a)
     sizes.same(sizes.product(array.shape), 1)
-    number = array.get((0,) * array.ndim)
-    return numbers.cast(number, numbers.WIDEST[number.kind], "python")
+    return numbers.as_pythons(array.get((0,) * array.ndim))
 
 
 @rule("numpy.full")
-def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
-    lengths, filling = as_shape(shape), convert.as_array(fill_value)
-    wanted = as_dtype(dtype, filling.dtype)
+def _full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
+    lengths = as_shape(shape)
+    filling = convert.as_array(_asarray(fill_value, dtype))
     if filling.ndim:
-        return arrays.converted(arrays.broadcast(filling, lengths), wanted)
-    number = numbers.cast(filling.get(()), wanted)
-    return arrays.formula(lengths, wanted, lambda _: number, cheap=True)
+        result = arrays.converted(arrays.broadcast(filling, lengths))
+    else:
+        number = filling.get(())
+        result = arrays.formula(lengths, filling.dtype, lambda _: number, cheap=True)
+    return arrays.laid_out(result, _is_c_order(order))
 
 
 @rule("numpy.empty")
@@ -82,51 +122,68 @@ def _empty(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
     count = sizes.constant_count(lengths)
     # LLVM may assume anything about unwritten stack memory, even in a bounds check.
     if count is not None and count <= STACK_ELEMENTS:
-        return _full(lengths, 0, wanted)
-    return arrays.empty(lengths, wanted)
+        return _full(lengths, 0, wanted, order)
+    return arrays.laid_out(arrays.empty(lengths, wanted), _is_c_order(order))
 
 
-RULES["numpy.zeros"] = lambda shape, dtype=None, order="C": _full(shape, 0, as_dtype(dtype, float))
-RULES["numpy.ones"] = lambda shape, dtype=None, order="C": _full(shape, 1, as_dtype(dtype, float))
+def _filled(number: int, shape: Any, dtype: Any = None, order: Any = "C") -> Any:
+    return _full(shape, number, as_dtype(dtype, float), order)
 
 
-def _like(name: str, a: Any, *args: Any, dtype: Any = None) -> Any:
+RULES["numpy.zeros"] = functools.partial(_filled, 0)
+RULES["numpy.ones"] = functools.partial(_filled, 1)
+
+
+def _like(make: Any, a: Any, dtype: Any = None) -> Any:
     model = convert.as_array(a)
-    filling, given = (args[:1], args[1:]) if name == "full" else ((), args)
-    wanted = as_dtype(given[0] if given else dtype, model.dtype)
-    return RULES[f"numpy.{name}"](model.shape, *filling, wanted)
+    wanted = arrays.certain_dtype(model) if dtype is None else as_dtype(dtype, None)
+    return arrays.laid_out(make(model.shape, dtype=wanted), model.contiguous)
 
 
-RULES |= {
-    f"numpy.{n}_like": functools.partial(_like, n) for n in ("zeros", "ones", "empty", "full")
-}
+RULES["numpy.zeros_like"] = functools.partial(_like, RULES["numpy.zeros"])
+RULES["numpy.ones_like"] = functools.partial(_like, RULES["numpy.ones"])
+RULES["numpy.empty_like"] = lambda prototype, dtype=None: _like(_empty, prototype, dtype)
+RULES["numpy.full_like"] = lambda a, fill_value, dtype=None: _like(
+    functools.partial(_full, fill_value=fill_value), a, dtype
+)
 
 
-@rule("numpy.eye", "numpy.identity")
-def _eye(n: Any, *, dtype: Any = None) -> Any:
+@rule("numpy.eye")
+def _eye(N: Any, *, dtype: Any = None) -> Any:
     wanted = as_dtype(dtype, float)
-    return arrays.formula(as_shape((n, n)), wanted, lambda i: numbers.compare("eq", *i), cheap=True)
+    return arrays.formula(as_shape((N, N)), wanted, lambda i: numbers.compare("eq", *i), cheap=True)
+
+
+RULES["numpy.identity"] = lambda n, dtype=None: _eye(n, dtype=dtype)
 
 
 @rule("numpy.arange")
-def _arange(*bounds: Any, dtype: Any = None) -> Any:
-    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
-    if all(numbers.type_of(each)[0].kind != "f" for each in bounds):
+def _arange(first: Any, /, stop: Any = None, step: Any = 1, *, dtype: Any = None) -> Any:
+    start, stop = (0, first) if stop is None else (first, stop)
+    given = dtypes.promoted([numbers.INT, *(numbers.type_of(n)[0] for n in (start, stop, step))])
+    wanted = as_dtype(dtype, given)
+    if (wanted not in (numbers.INT, numbers.FLOAT) and given.kind == "f") or wanted.kind == "b":
+        raise Unsupported(f"np.arange in {wanted}")
+    if given.kind != "f":
         items = range_items(start, stop, step)
-        wanted = as_dtype(dtype, int)
+        if numbers.is_narrow_integer(wanted):
+            for end in (start, stop):
+                numbers.require_within(end, wanted)
         return arrays.formula([items.length], wanted, lambda i: items.at(i[0]), cheap=True)
-    first = numbers.widen(start, "f")
-    steps = numbers.instruction("div", numbers.subtract(stop, first), step)
+    if any(numbers.type_of(each)[0] == np.float32 for each in (start, stop, step)):
+        raise Unsupported("np.arange between numbers of float32")
+    steps = numbers.instruction("div", numbers.subtract(numbers.widen(stop, "f"), start), step)
     count = sizes.larger(numbers.widen(numbers.intrinsic("ceil", steps), "i"), 0)
-    stride = numbers.subtract(numbers.add(first, step), first)  # As NumPy rounds it.
+    # NumPy converts the first two values, and goes on by their difference.
+    origin = numbers.cast(start, wanted)
+    stride = numbers.subtract(numbers.cast(numbers.add(start, step), wanted), origin)
     return arrays.formula(
-        [count],
-        numbers.FLOAT,
-        lambda index: numbers.add(first, numbers.multiply(stride, index[0])),
-        cheap=True,
+        [count], wanted, lambda at: numbers.add(origin, numbers.multiply(stride, at[0])), cheap=True
     )
 
 
 @rule("ndarray.fill")
-def _fill(a: Array, value: Any) -> None:
-    arrays.assign(a, arrays.filled((), numbers.as_number(value)))
+def _fill(a: Any, value: Any) -> None:
+    if not isinstance(a, Array):
+        raise Unsupported("`.fill` of a number")
+    arrays.assign(a, convert.as_items(numbers.as_number(value), a.dtype))

@@ -22,9 +22,12 @@ SUMMARIES = ("mean", "median", "var", "std", "entropy", "support")
 
 @dataclass(frozen=True, eq=False)
 class Frozen(Value):
+    """`prepared` is what the library made of a multivariate one's parameters, if they vary."""
+
     distribution: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    prepared: Any = None
     noun = "a frozen distribution"
     family = "distribution"
 
@@ -36,19 +39,26 @@ def _method(owner: Any, method: str, args: tuple[Any, ...], kwargs: dict[str, An
         if distribution is None:
             raise Unsupported(f"calling `.{method}` of a {type(owner.value).__name__}")
         owner = Frozen(distribution, members_of(given), entries_of(named))
+    prepared = None
     if isinstance(owner, Frozen):
         point = (*args, *kwargs.values())
-        numbers.require(len(point) == (method in OF_A_POINT) or method not in OF_A_POINT)
+        if len(point) != (method in OF_A_POINT) or kwargs.keys() - {"x", "k", "q"}:
+            raise Unsupported(f"calling `.{method}` of {owner.noun} with these arguments")
+        prepared = owner.prepared
         owner, args, kwargs = owner.distribution, (*point, *owner.args), owner.kwargs
     if method in ("__call__", "freeze"):
-        return Frozen(owner, args, kwargs)
+        return _freeze(owner, args, kwargs)
     name = str(public_name(owner))
     # The multivariate cdf is a Monte Carlo estimate.
     is_pure = method in OF_A_POINT + SUMMARIES and not ("multi" in name and "cdf" in method)
     if is_pure and is_data((*args, *kwargs.values()), lists=True):
         return calls.hoist_fresh(lookups.call_method, owner, method, *args, **kwargs)
-    args = tuple(map(series.without_labels, args))
-    kwargs = {key: series.without_labels(value) for key, value in kwargs.items()}
+    args, kwargs = _without_labels(args, kwargs)
+    if name in LIBRARY and f"{name}.{method}" in LIBRARY:
+        numbers.require(bool(args) or "x" in kwargs)
+        x, *rest = args or [kwargs.pop("x")]
+        prepared = prepared or calls.call_library(name, LIBRARY[name], *rest, **kwargs)
+        return calls.call_library(f"{name}.{method}", LIBRARY[f"{name}.{method}"], prepared, x)
     if f"{name}.{method}" in LIBRARY:
         return calls.call_library(f"{name}.{method}", LIBRARY[f"{name}.{method}"], *args, **kwargs)
     short = name.rpartition(".")[2]
@@ -61,6 +71,30 @@ def _method(owner: Any, method: str, args: tuple[Any, ...], kwargs: dict[str, An
             operands = [calls.call(np.asarray, each) for each in (*counts, parameter)]
             return calls.call(shortcut, owner, *operands)
     return apply_scalar(f"{short}.{method}", DISTRIBUTIONS[short].methods[method], *values)
+
+
+def _freeze(distribution: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Frozen:
+    """Checks the parameters here, as SciPy does, whether or not the result is ever used."""
+    name = str(public_name(distribution))
+    short = name.rpartition(".")[2]
+    if short in DISTRIBUTIONS:
+        _arguments(short, (0, *args), kwargs)
+    elif is_data((*args, *kwargs.values()), lists=True):
+        hoist(lookups.call_method, distribution, "__call__", *args, **kwargs)
+    elif name in LIBRARY:
+        given, named = _without_labels(args, kwargs)
+        prepared = calls.call_library(name, LIBRARY[name], *given, **named)
+        return Frozen(distribution, args, kwargs, prepared)
+    else:
+        raise Unsupported(f"calling {name}")
+    return Frozen(distribution, args, kwargs)
+
+
+def _without_labels(
+    args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    named = {key: series.without_labels(value) for key, value in kwargs.items()}
+    return tuple(map(series.without_labels, args)), named
 
 
 def _arguments(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:

@@ -1,6 +1,7 @@
 """Functions that work element by element: ufuncs, `scipy.special`, `np.where`, `np.vectorize`."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ def apply_scalar(name: str, function: Any, *values: Any) -> Any:
 @rule("ufunc.__call__")
 def _call(ufunc: np.ufunc, *values: Any, out: Any = None, where: Any = True) -> Any:
     name, operands = ufunc.__name__, values[: ufunc.nin]
-    numbers.require(len(operands) == ufunc.nin)
+    numbers.require(len(values) - ufunc.nin in ((0, 1) if out is None else (0,)))
     if getattr(np, name, None) is ufunc:
         result = convert.apply_ufunc(ufunc, operands)
     elif name in SPECIAL:
@@ -39,17 +40,18 @@ def _call(ufunc: np.ufunc, *values: Any, out: Any = None, where: Any = True) -> 
     numbers.require(convert.is_array(out) and source.ndim <= target.ndim)
     numbers.require(np.can_cast(source.dtype, target.dtype, "same_kind"))
     if where is not True:
+        numbers.require(as_array(where).dtype.kind == "b")
         source = as_array(_where(where, result, out))
     arrays.assign(target, source)
     return out
 
 
 @rule("ufunc.outer")
-def _outer(ufunc: np.ufunc, first: Any, second: Any) -> Any:
+def _outer(ufunc: np.ufunc, first: Any, second: Any, /) -> Any:
     spread = as_array(first)
     for _ in as_array(second).shape:
         spread = convert.with_new_axis(spread, spread.ndim)
-    return _call(ufunc, spread, second)
+    return _call(ufunc, spread, as_array(second))
 
 
 @rule("numpy.where")
@@ -68,5 +70,10 @@ def _vectorize(pyfunc: Any, otypes: Any = None) -> Any:
 @rule("numpy.broadcast_arrays")
 def _broadcast_arrays(*values: Any) -> tuple[Any, ...]:
     given = list(map(as_array, values))
-    shape = arrays.common_shape([array.shape for array in given])
-    return tuple(convert.as_result(arrays.broadcast(array, shape)) for array in given)
+    shape = arrays.common_shape([(), *(array.shape for array in given)])
+    # Writing to an array that has been stretched is deprecated.
+    spread = (
+        array if array.shape == shape else replace(arrays.broadcast(array, shape), writable=False)
+        for array in given
+    )
+    return tuple(map(convert.as_result, spread))

@@ -1,5 +1,6 @@
 """NumPy's ways of rearranging arrays. Most of them give views, as in NumPy."""
 
+from dataclasses import replace
 from typing import Any
 
 from mhkernels.compiler.rules.creation import as_shape, as_sizes
@@ -14,7 +15,7 @@ from mhkernels.compiler.translate.state import Unsupported
 RULES["numpy.shape"] = lambda a: as_array(a).shape
 RULES["numpy.ndim"] = lambda a: as_array(a).ndim
 RULES["numpy.size"] = lambda a: sizes.product(as_array(a).shape)
-RULES["numpy.real"] = lambda val: val
+RULES["numpy.real"] = lambda val: val if numbers.is_number(val) else as_array(val)
 RULES["numpy.nonzero"] = RULES["ndarray.nonzero"] = lambda a: indexing.nonzero(as_array(a))
 
 
@@ -28,11 +29,18 @@ def _reshape(a: Any, shape: Any) -> Any:
         numbers.require(sizes.holds("gt", rest, 0))
         wanted = arrays.replaced(wanted, axis, sizes.divide(count, rest))
     sizes.same(count, sizes.product(as_shape(wanted)))
+    if not array.ndim and wanted:
+        array = convert.stack([array])
     return indexing.reshaped(array, wanted)
 
 
-RULES["ndarray.reshape"] = lambda a, *shape: _reshape(a, shape if len(shape) > 1 else shape[0])
-RULES["numpy.ravel"] = RULES["ndarray.ravel"] = lambda a: _reshape(a, -1)
+@rule("numpy.ravel", "ndarray.ravel")
+def _ravel(a: Any) -> Any:
+    """Unlike `reshape`, this copies a vector that has gaps."""
+    return arrays.made_contiguous(_reshape(a, -1))
+
+
+RULES["ndarray.reshape"] = lambda a, first, /, *rest: _reshape(a, (first, *rest) if rest else first)
 RULES["ndarray.flatten"] = lambda a: _reshape(arrays.converted(as_array(a)), -1)
 
 
@@ -82,7 +90,8 @@ def _squeeze(a: Any, axis: Any = None) -> Any:
 @rule("numpy.expand_dims")
 def _expand_dims(a: Any, axis: Any) -> Array:
     array = as_array(a)
-    return convert.with_new_axis(array, normal_axis(axis, array.ndim + 1))
+    position = normal_axis(axis, array.ndim + 1)
+    return convert.with_new_axis(array, position) if array.ndim else convert.stack([array])
 
 
 def _at_least(ndim: int, a: Any) -> Any:
@@ -101,7 +110,7 @@ RULES["numpy.atleast_2d"] = lambda a: _at_least(2, a)
 def _broadcast_to(array: Any, shape: Any) -> Any:
     given, wanted = as_array(array), as_shape(shape)
     numbers.require(given.ndim <= len(wanted))
-    return convert.as_result(arrays.broadcast(given, wanted))
+    return convert.as_result(replace(arrays.broadcast(given, wanted), writable=False))
 
 
 @rule("numpy.diagonal", "ndarray.diagonal")
@@ -110,7 +119,8 @@ def _diagonal(a: Any) -> Array:
     if array.ndim != 2:
         raise Unsupported("the diagonal of anything but a matrix")
     rows, columns = array.shape
-    return array.view([rows if rows == columns else sizes.smaller(rows, columns)], lambda i: i * 2)
+    length = rows if rows == columns else sizes.smaller(rows, columns)
+    return replace(array.view([length], lambda index: index * 2), writable=False)
 
 
 @rule("numpy.stack")
@@ -130,4 +140,4 @@ def _concatenate(arrays: Any, /, axis: Any = 0) -> Any:
         return _reshape(whole, (-1, *whole.shape[2:]))
     members = [as_array(_reshape(m, -1) if axis is None else m) for m in members_of(arrays)]
     numbers.require(bool(members))
-    return convert.concatenate(members, normal_axis(axis or 0, members[0].ndim))
+    return convert.concatenate(members, normal_axis(0 if axis is None else axis, members[0].ndim))

@@ -6,18 +6,16 @@ from typing import Any
 import numpy as np
 
 from mhkernels.compiler.rules.creation import as_dtype
-from mhkernels.compiler.translate import arrays, calls, convert, numbers, reductions
+from mhkernels.compiler.translate import arrays, calls, convert, numbers, reductions, sizes
 from mhkernels.compiler.translate.arrays import normal_axis
 from mhkernels.compiler.translate.containers import members_of
 from mhkernels.compiler.translate.convert import as_array
 from mhkernels.compiler.translate.known import constant
 from mhkernels.compiler.translate.registry import RULES, rule
 from mhkernels.compiler.translate.state import Unsupported
-from mhkernels.compiler.translate.values import Unordered
+from mhkernels.compiler.translate.values import Unordered, kind_of
 
-REDUCTIONS = {
-    "sum": "add",
-    "prod": "multiply",
+EXTREMES = {
     "max": "maximum",
     "amax": "maximum",
     "min": "minimum",
@@ -38,9 +36,14 @@ def _reduce(
 ) -> Any:
     if where is not True and name != "add":
         raise Unsupported("`where=` in any reduction but a sum")
-    array = as_array(a if where is True else RULES["numpy.where"](where, a, False))
-    if dtype is not None:
-        array = as_array(arrays.converted(array, as_dtype(dtype, None)))
+    array = as_array(a if where is True else RULES["numpy.where"](where, as_array(a), False))
+    if where is not True:
+        numbers.require(as_array(where).dtype.kind == "b")
+        numbers.require(array.ndim == as_array(a).ndim)
+        array = array.view(list(map(sizes.same, as_array(a).shape, array.shape)), tuple)
+    wanted = None if dtype is None else as_dtype(dtype, None)
+    if wanted is not None:
+        array = as_array(arrays.converted(array, wanted))
     given = (
         range(array.ndim)
         if axis is None
@@ -50,18 +53,28 @@ def _reduce(
     )
     axes = sorted(normal_axis(each, array.ndim) for each in given)
     numbers.require(len(set(axes)) == len(axes))
-    return reductions.reduce(name, array, axes, constant(keepdims))
+    if wanted is None or wanted.kind == "f":
+        return reductions.reduce(name, array, axes, bool(constant(keepdims)))
+    if wanted.kind == "b":
+        name = "logical_or" if name == "add" else "logical_and"
+    wide = as_array(arrays.converted(array, numbers.WIDEST[kind_of(wanted)]))
+    total = reductions.reduce(name, wide, axes, bool(constant(keepdims)))
+    return arrays.converted(as_array(total), wanted)
+
+
+def _extreme(name: str, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return _reduce(name, a, axis, keepdims=keepdims)
 
 
 def _accumulate(name: str, a: Any, axis: Any = None) -> Any:
-    array = as_array(RULES["numpy.ravel"](a) if axis is None else a)
-    return reductions.accumulate(name, array, normal_axis(axis or 0, array.ndim))
+    array = as_array(RULES["numpy.reshape"](a, -1) if axis is None else a)
+    return reductions.accumulate(name, array, normal_axis(0 if axis is None else axis, array.ndim))
 
 
 for owner in ("numpy", "ndarray"):
-    RULES |= {
-        f"{owner}.{own}": functools.partial(_reduce, name) for own, name in REDUCTIONS.items()
-    }
+    RULES |= {f"{owner}.{own}": functools.partial(_extreme, name) for own, name in EXTREMES.items()}
+    RULES[f"{owner}.sum"] = functools.partial(_reduce, "add")
+    RULES[f"{owner}.prod"] = functools.partial(_reduce, "multiply")
     RULES[f"{owner}.cumsum"] = functools.partial(_accumulate, "add")
     RULES[f"{owner}.cumprod"] = functools.partial(_accumulate, "multiply")
 
@@ -79,6 +92,7 @@ def _ufunc_reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, *, keepdims: Any =
 
 @rule("ufunc.accumulate")
 def _ufunc_accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0) -> Any:
+    numbers.require(axis is not None or as_array(array).ndim == 1)
     return _accumulate(_reducible(ufunc), array, axis)
 
 
@@ -106,13 +120,16 @@ RULES["numpy.inner"] = lambda a, b: _along(a, b, -1)
 
 
 @rule("numpy.einsum")
-def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
-    inputs, arrow, output = constant(subscripts).replace(" ", "").partition("->")
+def _einsum(subscripts: Any, /, *operands: Any, optimize: Any = False) -> Any:
+    if not isinstance(subscripts, str):
+        raise Unsupported("np.einsum with lists of axes")
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     if "." in inputs:
         raise Unsupported("np.einsum with an ellipsis")
     if not arrow:
         output = sorted(letter for letter in set(inputs) - {","} if inputs.count(letter) == 1)
     given, labels = list(map(as_array, operands)), inputs.split(",")
+    numbers.require(len(set(output)) == len(output) and set(output) <= set(inputs) - {","})
     numbers.require([array.ndim for array in given] == list(map(len, labels)))
     return reductions.contract(given, labels, list(output))
 

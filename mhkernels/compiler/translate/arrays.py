@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,16 @@ from numba.core.registry import cpu_target
 
 from mhkernels.compiler import lookups
 from mhkernels.compiler.recipe import LANES
-from mhkernels.compiler.translate import known, numbers, sizes
+from mhkernels.compiler.translate import dtypes, known, numbers, sizes
 from mhkernels.compiler.translate.memory import (
     Buffer,
     Layout,
     Memory,
     Storage,
+    limit_size,
     longest_axis,
     new_buffer,
+    note_copy,
 )
 from mhkernels.compiler.translate.sizes import Size, Sizes
 from mhkernels.compiler.translate.state import Unsupported, now
@@ -44,6 +46,8 @@ class Array(Value):
     shape: Sizes
     locate: Callable[[Sizes], Sizes] = tuple
     origin: tuple["Array", Any] | None = None  # The array and key that gave this view.
+    contiguous: bool = False  # Whether NumPy's is sure to lie in C order, without gaps.
+    writable: bool = True
     noun = "an array"
 
     @property
@@ -58,10 +62,21 @@ class Array(Value):
         return self.storage.get(self.locate(index))
 
     def set(self, index: Sizes, value: Any) -> None:
+        if not self.writable:
+            raise Unsupported("writing to a read-only array")
         self.storage.set(self.locate(index), value)
 
-    def view(self, shape: Sequence[Size], locate: Callable[[Sizes], Sequence[Size]]) -> "Array":
-        return Array(self.storage, tuple(shape), lambda index: self.locate(tuple(locate(index))))
+    def view(
+        self, shape: Sequence[Size], locate: Callable[[Sizes], Sequence[Size]], run: bool = False
+    ) -> "Array":
+        """`run` says that it takes elements that follow one another in C order."""
+        return Array(
+            self.storage,
+            tuple(shape),
+            lambda index: self.locate(tuple(locate(index))),
+            contiguous=run and self.contiguous,
+            writable=self.writable,
+        )
 
 
 class Formula(Storage):
@@ -120,19 +135,32 @@ def formula(
     """A new array, or a number if it has no axes. `element` must neither fail nor branch."""
     if not shape:
         return numbers.cast(element(()), dtype)
+    if len(shape) > 1 or not operands:
+        limit_size(tuple(shape))
     storage = Formula(dtype, element, operands, cheap)
     if storage.must_be_stored or is_tiny(tuple(shape)) or storage.operations > MAX_FUSED:
-        return computed(shape, dtype, element)
-    return Array(storage, tuple(shape))
+        return laid_out(computed(shape, dtype, element), cheap)
+    return laid_out(Array(storage, tuple(shape)), cheap)
+
+
+def laid_out(array: Any, c_order: bool = True) -> Any:
+    """A new array, noting whether NumPy is sure to lay it out in C order. A vector always is."""
+    if not isinstance(array, Array):
+        return array
+    return replace(array, contiguous=c_order or _is_vector(array))
+
+
+def _is_vector(array: Array) -> bool:
+    return sum(size != 1 for size in array.shape) <= 1
 
 
 def computed(shape: Sequence[Size], dtype: np.dtype[Any], element: Element) -> Any:
-    """The same, computed here and now."""
+    """The same as `formula`, computed here and now."""
     if not shape:
         return numbers.cast(element(()), dtype)
     memory = allocate(tuple(shape), dtype)
     sweep(shape, lambda index: memory.initialise(index, element(index)))
-    return Array(memory, tuple(shape))
+    return laid_out(Array(memory, tuple(shape)), False)
 
 
 def allocate(shape: Sizes, dtype: np.dtype[Any], inner_axis: int | None = None) -> Memory:
@@ -144,7 +172,7 @@ def allocate(shape: Sizes, dtype: np.dtype[Any], inner_axis: int | None = None) 
 
 
 def empty(shape: Sequence[Size], dtype: np.dtype[Any], inner_axis: int | None = None) -> Array:
-    return Array(allocate(tuple(shape), dtype, inner_axis), tuple(shape))
+    return Array(allocate(tuple(shape), dtype, inner_axis), tuple(shape), contiguous=len(shape) < 2)
 
 
 def snapshot(array: Array) -> Array:
@@ -156,8 +184,41 @@ def converted(array: Array, dtype: np.dtype[Any] | None = None) -> Any:
     """A new array with the same values. Only a cast from floats to integers can fail."""
     dtype = array.dtype if dtype is None else dtype
     if array.dtype.kind == "f" and dtype.kind in "iu":
-        return computed(array.shape, dtype, array.get)
-    return formula(array.shape, dtype, array.get, [array])
+        return laid_out(computed(array.shape, dtype, array.get), array.contiguous)
+    return laid_out(formula(array.shape, dtype, array.get, [array]), array.contiguous)
+
+
+def view_or_copy(array: Array, dtype: np.dtype[Any] | None = None) -> Any:
+    """A copy, where NumPy may give a view. The function is refused if a write could tell."""
+    copy = converted(array, dtype)
+    if isinstance(copy, Array):
+        copy.storage.may_be_view = True
+        note_copy(array.storage, copy.storage)
+        return replace(copy, writable=array.writable)
+    return copy
+
+
+def made_contiguous(array: Array) -> Array:
+    result: Array = array if array.contiguous else laid_out(view_or_copy(array))
+    return result
+
+
+def certain_dtype(array: Array) -> np.dtype[Any]:
+    """The dtype itself. If it has rivals, the point is handed back unless they can be ruled out."""
+    if not dtypes.rivals(array.dtype):
+        return array.dtype
+    if array.dtype.kind != "f":
+        raise Unsupported("this use of integers whose dtype depends on the path taken")
+    if isinstance(array.storage, Memory):
+        array = Array(array.storage, array.storage.layout.shape)
+    proven = numbers.Variable(numbers.BOOL)
+    proven.set(False)
+    sweep(
+        array.shape,
+        lambda at: proven.set(numbers.either(proven.get(), numbers.is_fractional(array.get(at)))),
+    )
+    numbers.require(proven.get())
+    return dtypes.plain(array.dtype)
 
 
 def filled(shape: Sequence[Size], value: Number) -> Array:
@@ -256,6 +317,7 @@ def broadcast(array: Array, shape: Sizes) -> Array:
         if axis >= 0:
             sizes.same(size, shape[axis])
     if any(size != 1 and axis not in own for axis, size in enumerate(shape)):
+        limit_size(shape)
         array.storage.expect_reuse()
     return array.view(shape, lambda index: [index[axis] if axis >= 0 else 0 for axis in own])
 
@@ -270,15 +332,19 @@ def elementwise(
     def element(index: Sizes) -> Any:
         return function(*(each.get(index) if isinstance(each, Array) else each for each in spread))
 
+    c_order = all(e.contiguous or _is_vector(e) for e in operands if isinstance(e, Array))
     if eager:
-        return computed(shape, dtype, element)
-    return formula(shape, dtype, element, [each for each in spread if isinstance(each, Array)])
+        return laid_out(computed(shape, dtype, element), c_order)
+    read = [each for each in spread if isinstance(each, Array)]
+    return laid_out(formula(shape, dtype, element, read), c_order)
 
 
 def assign(
     target: Array, source: Array, combine: Callable[..., Any] | None = None, in_order: bool = False
 ) -> None:
     """target[...] = source, or combine(target, source), as if source were computed first."""
+    if combine or source.dtype.kind == "f" or dtypes.narrow_rivals(target.dtype):
+        certain_dtype(target)
     if target.storage in source.storage.sources:
         source = snapshot(source)
     spread = broadcast(source, target.shape)
@@ -290,12 +356,18 @@ def assign(
     sweep(target.shape, write, in_order)
 
 
+def copy_into(target: Array, source: Array) -> None:
+    """Fill part of a new array from an array of the same shape."""
+    sweep(target.shape, lambda index: target.set(index, source.get(index)))
+
+
 def transposed(array: Array, axes: Sequence[int]) -> Array:
     places = [list(axes).index(axis) for axis in range(array.ndim)]
-    return array.view([array.shape[a] for a in axes], lambda index: [index[p] for p in places])
+    shape, unmoved = [array.shape[axis] for axis in axes], places == sorted(places)
+    return array.view(shape, lambda index: [index[place] for place in places], unmoved)
 
 
 def normal_axis(axis: Any, ndim: int) -> int:
-    number = int(known.constant(axis))
+    number = int(known.constant(sizes.as_size(axis)))
     numbers.require(-ndim <= number < ndim)
     return number % ndim

@@ -17,12 +17,14 @@ from mhkernels.compiler.translate import (
     convert,
     indexing,
     numbers,
+    series,
     sizes,
 )
 from mhkernels.compiler.translate.arrays import Array
 from mhkernels.compiler.translate.known import hoist, is_data, is_plain
 from mhkernels.compiler.translate.state import Unsupported, now
 from mhkernels.compiler.translate.values import (
+    Flat,
     Instance,
     Known,
     Labelled,
@@ -101,8 +103,10 @@ def _of_numbers(owner: Array | Number | Labelled, name: str) -> Any:
     if isinstance(owner, Number) and owner.flavour == "python":
         numbers.require(hasattr(1.0 if owner.kind == "f" else 1, name))
     array = convert.as_array(owner)
-    if name in ("shape", "ndim", "dtype"):
+    if name in ("shape", "ndim"):
         return getattr(array, name)
+    if name == "dtype":
+        return arrays.certain_dtype(array)
     if name == "size":
         return sizes.product(array.shape)
     if name == "T" and isinstance(owner, Array):
@@ -110,9 +114,9 @@ def _of_numbers(owner: Array | Number | Labelled, name: str) -> Any:
     if name in ("real", "T"):
         return owner
     if name == "values" and isinstance(owner, Labelled):
-        return array
+        return series.exported(owner)
     if name == "flat":
-        return indexing.reshaped(array, (sizes.product(array.shape),))
+        return Flat(indexing.reshaped(array, (sizes.product(array.shape),)))
     return Method(owner, name)
 
 

@@ -16,6 +16,7 @@ from mhkernels.compiler.translate import (
     arrays,
     containers,
     convert,
+    installed,
     joins,
     numbers,
     purity,
@@ -74,13 +75,18 @@ def outcomes(function: Any, args: Args, kwargs: Kwargs) -> list[Path]:
     while (inner := _unwrap(function)) is not None:
         function, args, kwargs = inner.function, (*inner.args, *args), inner.kwargs | kwargs
     if isinstance(function, Closure) and not function.code.co_flags & inspect.CO_GENERATOR:
-        return now.interpreter.run(function, now.interpreter.bind(function, args, kwargs), None)
+        return _run(function, now.interpreter.bind(function, args, kwargs), None)
     if isinstance(function, Closure):
         result = _generator(function, now.interpreter.bind(function, args, kwargs))
     else:
         settled = {name: settle(value) for name, value in kwargs.items()}
         result = _call_outside(function, tuple(map(settle, args)), settled)
     return [Path(now.code.block, {}, (result,), now.heap)]
+
+
+def _run(function: Closure, variables: dict[str, Any], yields: List | None) -> list[Path]:
+    with installed.reported_at_the_call(function):
+        return now.interpreter.run(function, variables, yields)
 
 
 def is_users_function(value: Any) -> bool:
@@ -133,7 +139,7 @@ def _generator(function: Closure, variables: dict[str, Any]) -> containers.Itera
 
     def start() -> containers.Items:
         began, found = now.tick(), containers.new_list(())
-        result_of(now.interpreter.run(function, variables, found), began)
+        result_of(_run(function, variables, found), began)
         return replace(containers.items_of(found), eager=True, owner=found)
 
     return containers.Iterator(start)
@@ -147,7 +153,10 @@ def hoist_fresh(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> A
     if maker(result) != result.site:
         return result
     if convert.is_array(result):
-        return arrays.snapshot(convert.as_array(result))
+        # Both of these depend on how the data are laid out, so the recipe checks them.
+        hoist(lookups.shares_memory, result, *filter(convert.is_array, result.parents))
+        c_order = hoist(getattr, hoist(getattr, result, "flags"), "c_contiguous")
+        return arrays.laid_out(arrays.snapshot(convert.as_array(result)), c_order)
     if type(result.value) is list:
         return RULES["builtins.list"](result)
     return Dict(entries_of(result)) if type(result.value) is dict else result
@@ -211,11 +220,14 @@ def _by_rule(name: str, args: Args, kwargs: Kwargs, label: str | None = None) ->
 def call_library(label: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Ours cover the usual arguments. One that never returns has met others."""
     try:
-        return call(function, *args, **kwargs)
+        result = call(function, *args, **kwargs)
     except DeadEnd:
         if not now.frames or now.frames[-1].is_users:
             raise Unsupported(f"calling {label} with these arguments") from None
         raise
+    # The real function may lay a matrix out in another order.
+    is_matrix = isinstance(result, arrays.Array) and result.ndim > 1
+    return replace(result, contiguous=False) if is_matrix else result
 
 
 _signature = functools.cache(inspect.signature)

@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from mhkernels.compiler import lookups
-from mhkernels.compiler.translate import convert, numbers, sizes
+from mhkernels.compiler.translate import convert, dtypes, numbers, sizes
 from mhkernels.compiler.translate.arrays import Array
 from mhkernels.compiler.translate.known import constant, hoist
 from mhkernels.compiler.translate.memory import note_copy
@@ -15,6 +17,7 @@ from mhkernels.compiler.translate.sizes import Size
 from mhkernels.compiler.translate.state import NotConstant, Restart, Unsupported, now
 from mhkernels.compiler.translate.values import (
     Dict,
+    Flat,
     Known,
     Labelled,
     List,
@@ -100,6 +103,8 @@ def items_of(value: Any) -> Items:
         return Items(
             values.shape[0], lambda position: _either(convert.row(values, position)), held=values
         )
+    if isinstance(value, Flat):
+        return items_of(value.values)
     if isinstance(value, Array):
         return Items(value.shape[0], lambda position: convert.row(value, position), held=value)
     if convert.is_array(value):
@@ -131,7 +136,8 @@ def range_items(start: Any, stop: Any, step: Any) -> Items:
 
 def _either(number: Any) -> Number:
     """A number from a container that may hold Python's numbers."""
-    return Number(number.name, number.dtype, "either")
+    dtype = dtypes.one_of([number.dtype, numbers.WIDEST[number.kind]])
+    return Number(number.name, dtype, "either")
 
 
 def _data_items(data: Known) -> Items:
@@ -145,7 +151,9 @@ def _data_item(data: Known, position: Size) -> Any:
     if not isinstance(position, Number):
         return hoist(operator.getitem, data, position)
     if table := hoist(lookups.numbers_in, data):
-        return _either(_data_row(table, position))
+        number = _data_row(table, position)
+        held = hoist(lookups.integer_codes, data)
+        return _either(replace(number, dtype=dtypes.with_rivals(number.dtype, map(np.dtype, held))))
     if pieces := hoist(lookups.vectors_in, data):
         joined, starts = map(convert.as_array, members_of(pieces, 2))
         start, stop = starts.get((position,)), starts.get((sizes.add(position, 1),))
@@ -206,7 +214,7 @@ def tuple_item(members: tuple[Any, ...], position: Size) -> Any:
     if not members or not all(map(numbers.is_number, members)):
         raise NotConstant("a varying position in a sequence that holds more than numbers")
     number = convert.as_array(members).get((position,))
-    return Number(number.name, number.dtype, numbers.common_type(list(members))[1])
+    return Number(number.name, *numbers.common_type(list(members)))
 
 
 def members_of(value: Any, count: int | None = None) -> tuple[Any, ...]:

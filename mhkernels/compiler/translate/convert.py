@@ -1,18 +1,20 @@
 """What NumPy would make of a value: a number or an array."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mhkernels.compiler import lookups
 from mhkernels.compiler.identity import package_of
-from mhkernels.compiler.translate import arrays, numbers, sizes, ufuncs
+from mhkernels.compiler.translate import arrays, dtypes, numbers, sizes, ufuncs
 from mhkernels.compiler.translate.arrays import Array
 from mhkernels.compiler.translate.known import hoist, is_data
 from mhkernels.compiler.translate.piles import Growing
 from mhkernels.compiler.translate.state import Unsupported
 from mhkernels.compiler.translate.values import (
+    Flat,
     Known,
     Labelled,
     List,
@@ -53,6 +55,8 @@ def as_operand(value: Any) -> Number | Array:
         return value
     if isinstance(value, Labelled):
         return as_operand(value.values)
+    if isinstance(value, Flat):
+        return arrays.made_contiguous(value.values)
     if numbers.is_number(value):
         return numbers.as_number(value)
     if isinstance(value, Record):
@@ -80,6 +84,14 @@ def as_array(value: Any) -> Array:
     return operand if isinstance(operand, Array) else arrays.filled((), operand)
 
 
+def as_items(value: Any, dtype: np.dtype[Any]) -> Array:
+    """The same, to be stored in this dtype. An array's integers wrap, but other integers raise."""
+    array = as_array(value)
+    if numbers.is_narrow_integer(dtype) and not is_array(value) and array.dtype != dtype:
+        arrays.sweep(array.shape, lambda index: numbers.require_within(array.get(index), dtype))
+    return array
+
+
 def as_result(array: Array) -> Number | Array:
     return array if array.ndim else numbers.cast(array.get(()), array.dtype)
 
@@ -88,12 +100,13 @@ def stack(members: Sequence[Array], axis: int = 0) -> Array:
     if not members:
         return arrays.empty((0,), numbers.FLOAT)
     numbers.require(len({member.ndim for member in members}) == 1)
-    return concatenate([with_new_axis(member, axis) for member in members], axis)
+    result = concatenate([with_new_axis(member, axis) for member in members], axis)
+    return replace(result, contiguous=all(member.ndim < 2 for member in members) and axis == 0)
 
 
 def with_new_axis(array: Array, axis: int) -> Array:
     shape = (*array.shape[:axis], 1, *array.shape[axis:])
-    return array.view(shape, lambda index: arrays.replaced(index, axis))
+    return array.view(shape, lambda index: arrays.replaced(index, axis), run=True)
 
 
 def concatenate(members: Sequence[Array], axis: int) -> Array:
@@ -103,10 +116,10 @@ def concatenate(members: Sequence[Array], axis: int) -> Array:
     for member in members:
         starts.append(sizes.add(member.shape[axis], starts[-1]))
         others = tuple(map(sizes.same, others, arrays.replaced(member.shape, axis)))
-    dtype = numbers.checked_dtype(np.result_type(*(member.dtype for member in members)))
+    dtype = numbers.checked_dtype(dtypes.promoted(member.dtype for member in members))
     result = arrays.empty((*others[:axis], starts[-1], *others[axis:]), dtype)
     for member, start in zip(members, starts, strict=False):
-        arrays.assign(section(result, axis, start, member.shape[axis]), member)
+        arrays.copy_into(section(result, axis, start, member.shape[axis]), member)
     return result
 
 
@@ -121,7 +134,7 @@ def section(
 
 def row(array: Array, position: sizes.Size) -> Number | Array:
     """array[position], for a position that is known to be in range."""
-    return as_result(array.view(array.shape[1:], lambda index: (position, *index)))
+    return as_result(array.view(array.shape[1:], lambda index: (position, *index), run=True))
 
 
 def apply_ufunc(ufunc: np.ufunc, values: Sequence[Any]) -> Any:
@@ -129,22 +142,21 @@ def apply_ufunc(ufunc: np.ufunc, values: Sequence[Any]) -> Any:
     name = ufunc.__name__
     if name not in ufuncs.KERNELS:
         raise Unsupported(f"numpy.{name}")
-    operands, dtypes = prepare_ufunc(ufunc, values)
-    can_fail = name == "power" and dtypes[-1].kind != "f" and not _is_small(operands[1])
+    operands, resolved = prepare_ufunc(ufunc, values)
+    eager = ufuncs.can_fail(name, resolved, operands)
     return arrays.elementwise(
-        lambda *each: ufuncs.apply(name, dtypes, *each), dtypes[-1], operands, eager=can_fail
+        lambda *each: ufuncs.apply(name, resolved, *each), resolved[-1], operands, eager
     )
-
-
-def _is_small(exponent: Any) -> bool:
-    return isinstance(exponent, int) and 0 <= exponent <= ufuncs.SMALL_POWER
 
 
 def prepare_ufunc(ufunc: np.ufunc, values: Sequence[Any]) -> tuple[list[Any], list[np.dtype[Any]]]:
     """The operands, with literals left as they are, and the dtypes that NumPy would use."""
+    numbers.require(len(values) == ufunc.nin)
     operands = [each if isinstance(each, int | float) else as_operand(each) for each in values]
     types = [
         (each.dtype, "numpy") if isinstance(each, Array) else numbers.type_of(each)
         for each in operands
     ]
-    return operands, ufuncs.resolve(ufunc, types)  # type: ignore[arg-type]
+    resolved = ufuncs.resolve(ufunc, types)  # type: ignore[arg-type]
+    ufuncs.check_integers(ufunc.__name__, resolved, operands)
+    return operands, resolved

@@ -1,5 +1,6 @@
 """NumPy's indexing. Every index is checked before an element is read."""
 
+import itertools
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -35,7 +36,7 @@ def put(array: Array, key: Any, value: Any) -> None:
     if isinstance(value, Array) and identical(value.origin, (array, key)):
         return  # The second half of `array[key] += ...`, which has worked in place.
     view, gathers = _select(array, key)
-    source = convert.as_array(value)
+    source = convert.as_items(value, view.dtype)
     numbers.require(view.ndim > 0 or source.ndim == 0)
     # Where an index repeats, the last value wins.
     arrays.assign(view, source, in_order=bool(gathers))
@@ -68,6 +69,8 @@ def _positions(part: Any) -> list[Positions]:
             return list(map(Positions, nonzero(part), part.shape))
         return [Positions(part)]
     part = hoist(np.asarray, part)
+    if part.value.ndim == 0:
+        raise Unsupported("an index that is no integer, slice or array")
     if part.value.dtype.kind != "b":
         return [Positions(part)]
     lengths = map(sizes.as_size, members_of(hoist(np.shape, part)))
@@ -75,6 +78,7 @@ def _positions(part: Any) -> list[Positions]:
 
 
 def nonzero(array: Array) -> tuple[Array, ...]:
+    numbers.require(array.ndim > 0)
     outputs = [arrays.empty([sizes.product(array.shape)], numbers.INT) for _ in array.shape]
     count = numbers.Variable(numbers.INT, "python")
     count.set(0)
@@ -163,7 +167,15 @@ def _select(array: Array, key: Any) -> tuple[Array, list[Array]]:
             for pick in picks
         ]
 
-    return array.view([*shape[:at], *block, *shape[at:]], locate), gathers
+    return array.view([*shape[:at], *block, *shape[at:]], locate, _is_run(parts)), gathers
+
+
+def _is_run(parts: list[Any]) -> bool:
+    """Whether the key is integers, then a slice without a step, and then whole axes."""
+    taking = (part for part in parts if part is not None and part is not Ellipsis)
+    first, *rest = [*itertools.dropwhile(numbers.is_number, taking), slice(None)]
+    whole = all(identical(part, slice(None)) for part in rest)
+    return whole and isinstance(first, slice) and first.step is None
 
 
 def reshaped(array: Array, shape: Sizes) -> Any:
@@ -179,7 +191,7 @@ def reshaped(array: Array, shape: Sizes) -> Any:
         coordinates = dict(zip(old, moved, strict=False))
         return [coordinates.get(axis, 0) for axis in range(array.ndim)]
 
-    return convert.as_result(array.view(shape, locate))
+    return convert.as_result(array.view(shape, locate, run=True))
 
 
 def _flat_copy(array: Array) -> Array:
@@ -192,5 +204,6 @@ def _flat_copy(array: Array) -> Array:
             (sizes.flat_position(index, array.shape),), array.get(index)
         ),
     )
+    memory.may_be_view = True
     note_copy(array.storage, memory)
-    return Array(memory, shape)
+    return Array(memory, shape, contiguous=True, writable=array.writable)

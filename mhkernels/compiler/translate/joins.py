@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mhkernels.compiler.translate import arrays, convert, numbers, series, sizes
+from mhkernels.compiler.translate import arrays, convert, dtypes, numbers, series, sizes
 from mhkernels.compiler.translate.arrays import Array
 from mhkernels.compiler.translate.code import Block
 from mhkernels.compiler.translate.containers import Cursor, Iterator, can_pile
@@ -91,6 +91,7 @@ class Same:
 class NumberHome:
     dtype: np.dtype[Any]
     flavour: Flavour
+    rivals: frozenset[np.dtype[Any]] = frozenset()  # Equal dtypes may differ in these.
 
     @cached_property
     def _variable(self) -> numbers.Variable:
@@ -110,6 +111,9 @@ class ArrayHome:
     dtype: np.dtype[Any]
     lengths: tuple[Size | None, ...]
     inner_axis: int = field(compare=False)
+    rivals: frozenset[np.dtype[Any]] = frozenset()
+    contiguous: bool = False
+    writable: bool = True
     loaded: Array | None = field(default=None, compare=False)
 
     @cached_property
@@ -141,7 +145,7 @@ class ArrayHome:
     def load(self) -> Any:
         shape = self._shape()
         self.memory.born, self.memory.layout = now.tick(), Layout(shape, self.inner_axis)
-        self.loaded = Array(self.memory, shape)
+        self.loaded = Array(self.memory, shape, contiguous=self.contiguous, writable=self.writable)
         return self.loaded
 
 
@@ -243,7 +247,8 @@ def _plan(samples: Sequence[Sample], remedies: tuple[Fact, ...], partial: bool =
                 absent, NumberHome(numbers.BOOL, "python"), _plan(rest, remedies, True)
             )
     if all(map(numbers.is_number, values)):
-        return NumberHome(*numbers.common_type(values))
+        dtype, flavour = numbers.common_type(values)
+        return NumberHome(dtype, flavour, dtypes.rivals(dtype))
     if all(map(convert.is_array, values)):
         found = [convert.as_array(value) for value in values]
         if len({array.ndim for array in found}) == 1:
@@ -264,8 +269,15 @@ def _array_home(found: list[Array], partial: bool) -> ArrayHome:
         sides[0] if len(set(sides)) == 1 and (sizes.is_fixed(sides[0]) or not partial) else None
         for sides in zip(*(array.shape for array in found), strict=True)
     )
-    dtype = np.result_type(*(array.dtype for array in found))
-    return ArrayHome(dtype, lengths, longest_axis(found[0].shape))
+    dtype = dtypes.one_of(array.dtype for array in found)
+    return ArrayHome(
+        dtype,
+        lengths,
+        longest_axis(found[0].shape),
+        dtypes.rivals(dtype),
+        contiguous=all(array.contiguous for array in found),
+        writable=all(array.writable for array in found),
+    )
 
 
 class Join:

@@ -1,5 +1,6 @@
 """Where elements are kept. Each place in the code owns its memory and reuses it on every call."""
 
+import functools
 import math
 from typing import Any
 
@@ -14,7 +15,16 @@ from mhkernels.compiler.translate.values import Known, Number, kind_of
 
 ELEMENT = {"f": "double", "i": "i64", "b": "i8"}
 STACK_ELEMENTS = 256
-MAX_ELEMENTS = 2.0**40
+# An array whose size depends on the point and is beyond this is left to Python, which may have no
+# memory for it. As a formula it would need none, and take hours instead.
+MAX_ELEMENTS = 2.0**28
+
+
+def limit_size(shape: Sizes) -> None:
+    if not sizes.is_fixed(*shape):
+        lengths = (sizes.larger(size, 1) for size in shape)  # Loops run even over empty rows.
+        count = functools.reduce(numbers.multiply, lengths, numbers.as_number(1.0))
+        numbers.require(numbers.compare("le", count, MAX_ELEMENTS))
 
 
 class Buffer:
@@ -65,11 +75,8 @@ class Scratch(Buffer):
 
     def reserve(self, shape: Sizes) -> None:
         code = now.code
-        needed, rough = numbers.as_number(8), numbers.as_number(1.0)
-        for size in shape:
-            needed, rough = numbers.multiply(needed, size), numbers.multiply(rough, size)
-        if not sizes.is_fixed(*shape):
-            numbers.require(numbers.compare("lt", rough, MAX_ELEMENTS))
+        limit_size(shape)
+        needed = functools.reduce(numbers.multiply, shape, numbers.as_number(8))
         held = code.emit(f"load i64, ptr {self._size_word}, {self._word_tag}")
         with code.when(code.emit(f"icmp uge i64 {needed.name}, {held}")):
             code.require(code.emit(f"call i1 @grow(ptr {self._address}, i64 {needed.name})"))
@@ -93,14 +100,14 @@ class Layout:
         self.inner_axis = longest_axis(shape) if inner_axis is None else inner_axis
         length = shape[self.inner_axis]
         self.padded = len(shape) > 1 and not (isinstance(length, int) and length < LANES)
-        self._shape = shape
+        self.shape = shape
 
     def _inner_last(self, values: Sizes) -> Sizes:
         axis = self.inner_axis
         return (*values[:axis], *values[axis + 1 :], values[axis])
 
     def extent(self) -> Sizes:
-        *outer, length = self._inner_last(self._shape)
+        *outer, length = self._inner_last(self.shape)
         if self.padded and isinstance(length, int):
             length = -(-length // LANES) * LANES
         elif self.padded:
@@ -118,6 +125,8 @@ class Storage:
         self.dtype = dtype
         self.born = now.tick()
         self.last_read = self.last_write = 0
+        self.writes: list[tuple[int, ...]] = []  # When each one's loops began, and then itself.
+        self.may_be_view = False  # Whether NumPy may have a view where this is a copy.
         self.operations = 0
         self.sources: frozenset[Storage] = frozenset([self])
 
@@ -126,6 +135,10 @@ class Storage:
 
     def set(self, index: Sizes, value: Any) -> None:
         raise NotImplementedError
+
+    def mark_written(self) -> None:
+        self.last_write = now.tick()
+        self.writes.append((*now.loops, self.last_write))
 
     def expect_reuse(self) -> None:
         """Elements are about to be read many times each."""
@@ -147,7 +160,7 @@ class Memory(Storage):
     def set(self, index: Sizes, value: Any) -> None:
         if self.data:
             note_write(self.data)
-        self.last_write = now.tick()
+        self.mark_written()
         self.initialise(index, value)
 
     def initialise(self, index: Sizes, value: Any) -> None:
@@ -167,18 +180,28 @@ def note_copy(source: Storage, copy: Storage, ends: bool = False) -> None:
 
 def check_copies() -> None:
     """Refuse the function if a write could tell a copy from a reference."""
-    for (source, _), (since, place) in now.copies.items():
+    for (source, copy), (since, place) in now.copies.items():
         data = source.data if isinstance(source, Memory) else None
         if not data and max(source.last_read, source.last_write) <= since:
             continue
-        if source.last_write > since or any(copy.last_write for copy in _copies_of(source)):
+        outdated = source.last_write > since and _may_be_read_after_a_write(copy, source)
+        if outdated or any(each.last_write for each in _copies_of(source)):
             try:
-                if not data:
+                if data:
+                    note_write(data)
+                elif copy.may_be_view:
+                    raise Unsupported("changing an array that may be a view or a copy")
+                else:
                     raise Unsupported("changing an array that has another name on some paths")
-                note_write(data)
             except Unsupported as error:
                 error.place = place
                 raise
+
+
+def _may_be_read_after_a_write(copy: Storage, source: Storage) -> bool:
+    if not copy.may_be_view or _copies_of(copy):
+        return True
+    return any(copy.born < time < copy.last_read for times in source.writes for time in times)
 
 
 def _copies_of(source: Storage) -> set[Storage]:

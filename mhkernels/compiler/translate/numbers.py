@@ -3,12 +3,13 @@
 import functools
 import math
 import struct
+import sys
 from typing import Any
 
 import numpy as np
 
 from mhkernels.compiler.identity import fits_int64
-from mhkernels.compiler.translate import known
+from mhkernels.compiler.translate import dtypes, known
 from mhkernels.compiler.translate.state import Unsupported, now
 from mhkernels.compiler.translate.values import (
     Flavour,
@@ -31,7 +32,10 @@ def is_supported(dtype: np.dtype[Any]) -> bool:
 
 
 def checked_dtype(dtype: Any) -> np.dtype[Any]:
-    result: np.dtype[Any] = np.dtype(dtype).newbyteorder("=")
+    try:
+        result: np.dtype[Any] = np.dtype(dtype).newbyteorder("=")
+    except (TypeError, ValueError):
+        raise Unsupported(f"the dtype {dtype!r}") from None
     if not is_supported(result):
         raise Unsupported(f"arithmetic in {result}")
     return result
@@ -46,6 +50,8 @@ def is_number(value: Any) -> bool:
 
 def type_of(value: Any) -> tuple[np.dtype[Any], Flavour]:
     """The dtype and flavour of anything that `is_number`."""
+    if not is_number(value):
+        raise Unsupported(f"{noun(value)} used as a number")
     value = today(value)
     if isinstance(value, Number):
         return value.dtype, value.flavour
@@ -53,6 +59,8 @@ def type_of(value: Any) -> tuple[np.dtype[Any], Flavour]:
         return checked_dtype(value.dtype), "numpy"
     if isinstance(value, int) and fits_int64(value):
         return BOOL if isinstance(value, bool) else INT, "python"
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise Unsupported("an integer beyond the range of floats")
     return FLOAT, "python"
 
 
@@ -60,8 +68,6 @@ def as_number(value: Any) -> Number:
     value = settle(value)
     if isinstance(value, Number):
         return value
-    if not is_number(value):
-        raise Unsupported(f"{noun(value)} used as a number")
     dtype, flavour = type_of(value)
     kind = kind_of(dtype)
     if not isinstance(value, Known):
@@ -111,18 +117,40 @@ def cast(value: Any, dtype: np.dtype[Any], flavour: Flavour = "numpy") -> Number
                 f"fpext float {code.emit(f'fptrunc double {name} to float')} to double"
             )
         else:
+            if number.kind == "f":
+                require_within(Number(name, INT), dtype)  # Beyond it, CPUs differ.
             narrow, extend = f"i{8 * dtype.itemsize}", "zext" if dtype.kind == "u" else "sext"
             name = code.emit(f"trunc i64 {name} to {narrow}")
             name = code.emit(f"{extend} {narrow} {name} to i64")
     return Number(name, dtype, flavour)
 
 
+def as_pythons(value: Any) -> Number:
+    """The number that `.item()` gives."""
+    number = as_number(value)
+    dtype = dtypes.one_of(WIDEST[kind_of(each)] for each in dtypes.possible(number.dtype))
+    return Number(number.name, dtype, "either" if dtypes.rivals(dtype) else "python")
+
+
+def is_narrow_integer(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize < 8
+
+
+def require_within(value: Any, dtype: np.dtype[Any]) -> None:
+    """Hand the point back if the number lies beyond the range of an integer or boolean dtype."""
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if isinstance(value, int):
+        require(low <= value <= high)
+    else:
+        require(both(compare("ge", value, low), compare("le", value, high)))
+
+
 def common_type(values: list[Any]) -> tuple[np.dtype[Any], Flavour]:
     """A type that can hold each of these numbers."""
-    dtypes, flavours = zip(*map(type_of, values), strict=True)
-    same = len(set(flavours)) == 1 and len(set(dtypes)) == 1
+    given, flavours = zip(*map(type_of, values), strict=True)
+    same = len(set(flavours)) == 1 and len(set(given)) == 1
     all_numpy = set(flavours) == {"numpy"}
-    return np.result_type(*dtypes), flavours[0] if same or all_numpy else "either"
+    return dtypes.one_of(given), flavours[0] if same or all_numpy else "either"
 
 
 def _alike(*values: Any) -> list[Number]:
@@ -180,6 +208,11 @@ def intrinsic(name: str, *values: Any) -> Number:
 
 def is_finite(value: Any) -> Number:
     return compare("lt", intrinsic("fabs", widen(value, "f")), math.inf)
+
+
+def is_fractional(value: Number) -> Number:
+    """Whether no integer has this value."""
+    return either(compare("ne", intrinsic("rint", value), value), negation(is_finite(value)))
 
 
 def require(condition: Any) -> None:

@@ -23,11 +23,12 @@ from mhkernels.compiler.translate import (
 )
 from mhkernels.compiler.translate.arrays import Array
 from mhkernels.compiler.translate.containers import Items, members_of
-from mhkernels.compiler.translate.known import constant, hoist, is_data, note_write
+from mhkernels.compiler.translate.known import constant, hoist, is_data, maker, note_write
 from mhkernels.compiler.translate.state import Restart, Unsupported, now
 from mhkernels.compiler.translate.values import (
     Box,
     Dict,
+    Flat,
     Known,
     Labelled,
     List,
@@ -104,7 +105,12 @@ def by_symbol(symbol: str, first: Any, second: Any) -> Any:
 def _on_series(symbol: str, first: Any, second: Any) -> Any:
     if symbol == "@":
         return series.product(lambda *pair: by_symbol(symbol, *pair), first, second)
-    result = series.elementwise(lambda *pair: by_symbol(symbol, *pair), [first, second])
+    # pandas makes NumPy's numbers Python's, which then adopt the dtype of the Series.
+    operands = [
+        numbers.as_pythons(each) if isinstance(today(each), Number | np.generic) else each
+        for each in (first, second)
+    ]
+    result = series.elementwise(lambda *pair: by_symbol(symbol, *pair), operands)
     if symbol in ("//", "%") and result.values.dtype.kind != "f":
         raise Unsupported("integer division of a Series")  # pandas has its own answer for zero.
     return result
@@ -145,13 +151,15 @@ def _on_sequences(symbol: str, first: Any, second: Any) -> Any:
 def _in_place(symbol: str, target: Any, other: Any) -> Any:
     if isinstance(target, Labelled):
         result = by_symbol(symbol, target, other)
-        if result.values.dtype != target.values.dtype:
+        if not isinstance(result, Labelled) or result.values.dtype != target.values.dtype:
             raise Unsupported(f"`{symbol}=` that changes the dtype of a Series")
         arrays.assign(target.values, result.values)
         return target
     if isinstance(target, List) and symbol == "+":
         calls.call_method(target, "extend", (other,), {})
         return target
+    if type(today(target)) is np.ndarray and not target.value.ndim and maker(target) is None:
+        note_write(target)
     if isinstance(target, Known) and not numbers.is_number(target):
         if not isinstance(target.value, tuple):
             note_write(target)
@@ -161,11 +169,16 @@ def _in_place(symbol: str, target: Any, other: Any) -> Any:
     if not isinstance(target, Array):
         return by_symbol(symbol, target, other)
     ufunc = getattr(np, SYMBOLS[symbol][1])
-    (_, operand), dtypes = convert.prepare_ufunc(ufunc, [target, other])
-    numbers.require(np.can_cast(dtypes[-1], target.dtype, "same_kind"))
+    (_, operand), resolved = convert.prepare_ufunc(ufunc, [target, other])
+    numbers.require(np.can_cast(resolved[-1], target.dtype, "same_kind"))
     source = convert.as_array(operand)
     numbers.require(source.ndim <= target.ndim)
-    arrays.assign(target, source, lambda *pair: ufuncs.apply(ufunc.__name__, dtypes, *pair))
+
+    def combine(old: Number, new: Number) -> Number:
+        literal = isinstance(operand, int | float)  # As an exponent, it has its own code.
+        return ufuncs.apply(ufunc.__name__, resolved, old, operand if literal else new)
+
+    arrays.assign(target, source, combine)
     return target
 
 
@@ -260,6 +273,8 @@ def get_item(owner: Any, key: Any) -> Any:
     owner, key = settle(owner), settle(key)
     if isinstance(owner, Array):
         return indexing.get(owner, key)
+    if isinstance(owner, Flat):
+        return arrays.converted(convert.as_array(indexing.get(owner.values, key)))
     if isinstance(owner, Dict):
         numbers.require(constant(key) in owner.content)
         return owner.content[constant(key)]
@@ -303,6 +318,8 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
     owner, key = settle(owner), settle(key)
     if isinstance(owner, Array):
         indexing.put(owner, key, value)
+    elif isinstance(owner, Flat):
+        indexing.put(owner.values, key, value)
     elif isinstance(owner, Dict):
         owner.replace({**owner.content, constant(key): value})
     elif isinstance(owner, List) and not isinstance(key, slice):

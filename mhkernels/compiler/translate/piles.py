@@ -1,20 +1,27 @@
 """Lists whose length only the running code knows. They hold numbers, or arrays of one shape."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from mhkernels.compiler.translate import arrays, numbers, sizes
+import numpy as np
+
+from mhkernels.compiler.translate import arrays, dtypes, numbers, sizes
 from mhkernels.compiler.translate.arrays import Array
 from mhkernels.compiler.translate.memory import Scratch, Storage
 from mhkernels.compiler.translate.sizes import Size, Sizes
-from mhkernels.compiler.translate.state import NotConstant, Restart, Site, now
-from mhkernels.compiler.translate.values import Number, kind_of
+from mhkernels.compiler.translate.state import Fact, NotConstant, Restart, Site, now
+from mhkernels.compiler.translate.values import Number
+
+ITEM_DTYPES = [
+    np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "f4", "f8")
+]
 
 
 class Rows(Storage):
     """Items one after another. `form` is what they were: a "tuple", a "list" or "numeric"."""
 
-    def __init__(self, first: Array, form: str, floats: bool) -> None:
-        super().__init__(numbers.FLOAT if floats else numbers.WIDEST[kind_of(first.dtype)])
+    def __init__(self, first: Array, form: str, dtype: np.dtype[Any]) -> None:
+        super().__init__(dtype)
         self.form = form
         self.buffer = Scratch(self.dtype)
         self.lengths = [
@@ -33,7 +40,7 @@ class Rows(Storage):
         return self.buffer.load(self._position(index))
 
     def set(self, index: Sizes, value: object) -> None:
-        self.last_write = now.tick()
+        self.mark_written()
         self.buffer.store(self._position(index), value)
 
     def place(self, position: Size, item: Array) -> None:
@@ -60,14 +67,20 @@ class Pile:
 
     def rows_for(self, item: Array, form: str) -> Rows:
         if self.rows is None:
-            self.rows = Rows(item, form, ("floats", self.site) in now.facts)
+            learnt = [each for each in ITEM_DTYPES if self._holds(each) in now.facts]
+            self.rows = Rows(item, form, dtypes.one_of([item.dtype, *learnt]))
             self.rows.born = self.born
         if form != self.rows.form or item.ndim != len(self.rows.lengths):
             raise NotConstant("a list of varying length with items of different kinds")
-        if self.rows.dtype.kind not in ("f", kind_of(item.dtype)):
-            now.learn(("floats", self.site))
+        wider = dtypes.one_of([self.rows.dtype, item.dtype])
+        if dtypes.possible(wider) != dtypes.possible(self.rows.dtype):
+            for each in dtypes.possible(wider):
+                now.learn(self._holds(each))
             raise Restart
         return self.rows
+
+    def _holds(self, dtype: np.dtype[Any]) -> Fact:
+        return "floats", (*self.site, dtype.name)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.compiler.translate import arrays, fortran, numbers, sizes, ufuncs
+from mhkernels.compiler.translate import arrays, dtypes, fortran, numbers, sizes, ufuncs
 from mhkernels.compiler.translate.arrays import Array
 from mhkernels.compiler.translate.memory import longest_axis
 from mhkernels.compiler.translate.sizes import Size, Sizes
-from mhkernels.compiler.translate.state import now
+from mhkernels.compiler.translate.state import Unsupported, now
 from mhkernels.compiler.translate.values import Number, kind_of
 
 # An axis up to this long is written out term by term, inside the loop over the other axes.
@@ -31,6 +31,7 @@ class Accumulator:
     def include(self, value: Number) -> None:
         total = self._total.get()
         if total.kind == "f" and self._name in ("add", "multiply"):
+            value = ufuncs.as_summand(value) if self._name == "add" else value
             operands = f"double {total.name}, {numbers.widen(value, 'f').name}"
             name = now.code.emit(f"f{self._name[:3]} reassoc contract {operands}")
             self._total.set(Number(name, total.dtype))
@@ -163,7 +164,9 @@ def contract(
     for operand, own in zip(operands, labels, strict=True):
         if any(label not in own and lengths[label] != 1 for label in order):
             operand.storage.expect_reuse()
-    dtype = np.result_type(*(operand.dtype for operand in operands))
+    dtype = dtypes.promoted(operand.dtype for operand in operands)
+    if dtypes.narrow_rivals(dtype):
+        raise Unsupported("a product of arrays whose dtypes depend on the path taken")
 
     def element(index: Sizes) -> Number:
         factors = (

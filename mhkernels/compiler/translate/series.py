@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from mhkernels.compiler import lookups
-from mhkernels.compiler.translate import convert, indexing, numbers, sizes
+from mhkernels.compiler.translate import arrays, convert, indexing, numbers, sizes
 from mhkernels.compiler.translate.arrays import Array
-from mhkernels.compiler.translate.known import hoist, is_data
+from mhkernels.compiler.translate.known import hoist, is_data, look_up
 from mhkernels.compiler.translate.state import Unsupported, now
 from mhkernels.compiler.translate.values import Known, Labelled, identical
 
@@ -45,6 +46,13 @@ def without_labels(value: Any) -> Any:
     return value.values if isinstance(value, Labelled) else value
 
 
+def exported(value: Any) -> Any:
+    """The same, for the user to keep. Under copy-on-write it is read-only, and never changes."""
+    if isinstance(value, Labelled) and look_up(lookups.copies_on_write):
+        return replace(arrays.converted(value.values), writable=False, contiguous=False)
+    return without_labels(value)
+
+
 def _require_aligned(first: Any, second: Any) -> None:
     if not identical(first, second):
         raise Unsupported("aligning pandas objects whose indexes differ")
@@ -53,6 +61,8 @@ def _require_aligned(first: Any, second: Any) -> None:
 def elementwise(function: Callable[..., Any], values: Sequence[Any]) -> Labelled:
     if any(convert.is_pandas(value, "DataFrame", "Index") for value in values):
         raise Unsupported("arithmetic on a whole DataFrame or Index")
+    if not any(map(is_series, values)):
+        raise Unsupported("a pandas object as an option")
     first, *others = (labelled(value) for value in values if is_series(value))
     for other in others:
         _require_aligned(first.index, other.index)
@@ -90,4 +100,8 @@ def get_item(series: Labelled, key: Any) -> Any:
     key = without_labels(key)
     fixed = is_data(key) and isinstance(series.index, Known)
     index = _shared(hoist(operator.getitem, series.index, key)) if fixed else (series.index, key)
-    return Labelled(indexing.get(series.values, key), index)
+    values = indexing.get(series.values, key)
+    numbers.require(values.ndim == 1)
+    if isinstance(key, slice) and look_up(lookups.copies_on_write):
+        values = arrays.converted(values)
+    return Labelled(values, index)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.compiler.translate import numbers
+from mhkernels.compiler.translate import dtypes, numbers
 from mhkernels.compiler.translate.numbers import (
     BOOL,
     FLOAT,
@@ -34,6 +34,7 @@ from mhkernels.scalar.elementary import UFUNCS
 
 # Exponents up to this are multiplied out.
 SMALL_POWER = 8
+INTEGER_DIVISIONS = ("floor_divide", "remainder", "fmod")
 RELATIONS = {
     "less": "lt",
     "less_equal": "le",
@@ -126,8 +127,22 @@ def _constant_power(base: Number, exponent: float, times: Callable[..., Number])
         return None
     if base.kind == "f" and exponent not in (0, 1, 2):
         return _divide(1.0, base) if exponent == -1 else _power_rounded_once(base, int(exponent))
+    if base.kind == "f" and exponent == 2:
+        return _square(base)
     factors = [base] * int(exponent)
     return functools.reduce(times, factors) if factors else widen(1, base.kind)
+
+
+def _square(x: Number) -> Number:
+    square = multiply(x, x)
+    now.memo["square", square.name] = x
+    return square
+
+
+def as_summand(value: Number) -> Number:
+    """A square may fuse with the sum of squares that it goes into, since nothing cancels there."""
+    root = now.memo.get(("square", value.name))
+    return multiply(root, root, fusible=True) if root else value
 
 
 def _power_rounded_once(base: Number, exponent: int) -> Number:
@@ -187,7 +202,7 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "fmod": _truncated_remainder,
     "power": _by_kind(f=functools.partial(_transcendental, "power"), i=_integer_power),
     "float_power": functools.partial(_transcendental, "power"),
-    "square": lambda x: multiply(x, x),
+    "square": _square,
     "reciprocal": lambda x: _divide(1.0, x),
     "negative": _negative,
     "positive": lambda x: x,
@@ -231,25 +246,60 @@ def resolve(ufunc: np.ufunc, types: Sequence[tuple[np.dtype[Any], Flavour]]) -> 
     if ufunc.__name__ in RELATIONS and not any(isinstance(each, np.dtype) for each in given):
         given = [dtype for dtype, _ in types]
     try:
-        dtypes = ufunc.resolve_dtypes((*given, None))
+        *inputs, result = ufunc.resolve_dtypes((*given, None))
     except TypeError:
         raise Unsupported(f"{ufunc.__name__} of {' and '.join(str(d) for d, _ in types)}") from None
-    if ufunc is np.reciprocal and dtypes[0].kind != "f":
+    if ufunc is np.reciprocal and any(each.kind != "f" for each in dtypes.possible(types[0][0])):
         raise Unsupported("the reciprocal of an integer")
-    return [numbers.checked_dtype(dtype) for dtype in dtypes]
+    result = dtypes.of_result(ufunc, types, numbers.checked_dtype(result))
+    return [*map(numbers.checked_dtype, inputs), result]
 
 
-def apply(name: str, dtypes: Sequence[np.dtype[Any]], *values: Any) -> Number:
+def check_integers(name: str, resolved: Sequence[np.dtype[Any]], values: Sequence[Any]) -> None:
+    """NumPy raises if a Python integer does not fit the dtype that it is computed in."""
+    for value, dtype in zip(values, resolved, strict=False):
+        is_pythons = numbers.is_number(value) and numbers.type_of(value)[1] == "python"
+        if is_pythons and numbers.is_narrow_integer(dtype) and name not in RELATIONS:
+            numbers.require_within(value, dtype)
+
+
+def can_fail(name: str, resolved: Sequence[np.dtype[Any]], values: Sequence[Any]) -> bool:
+    """Whether `apply` may hand the point back."""
+    result = resolved[-1]
+    if dtypes.narrow_rivals(result) or (dtypes.rivals(result) and name in INTEGER_DIVISIONS):
+        return True
+    if name != "power" or (isinstance(values[1], int) and 0 <= values[1] <= SMALL_POWER):
+        return False
+    return result.kind != "f" or bool(dtypes.rivals(result))
+
+
+def apply(name: str, resolved: Sequence[np.dtype[Any]], *values: Any) -> Number:
     """A ufunc of NumPy's, with dtypes from `resolve`."""
     operands = [
         numbers.cast(value, dtype) if dtype.kind == "f" else widen(value, kind_of(dtype))
-        for value, dtype in zip(values, dtypes[:-1], strict=True)
+        for value, dtype in zip(values, resolved[:-1], strict=True)
     ]
     operands = [widen(operand, operand.kind) for operand in operands]
     result = None
     if name == "power" and isinstance(values[1], int | float | np.number):
         result = _constant_power(operands[0], float(values[1]), multiply)
-    return numbers.cast(result or KERNELS[name](*operands), dtypes[-1])
+    result = numbers.cast(result or KERNELS[name](*operands), resolved[-1])
+    if can_fail(name, resolved, values):
+        _check_rivals(name, operands, result)
+    return result
+
+
+def _check_rivals(name: str, operands: Sequence[Number], result: Number) -> None:
+    """Hand the point back where the operands, were they integers, would give something else."""
+    for rival in dtypes.narrow_rivals(result.dtype):
+        numbers.require_within(result, rival)
+    if result.kind != "f" or not dtypes.rivals(result.dtype):
+        return
+    if name in INTEGER_DIVISIONS:
+        require(compare("ne", operands[1], 0))
+    if name == "power":
+        fractional = either(*map(numbers.is_fractional, operands))
+        require(either(fractional, compare("ge", operands[1], 0)))
 
 
 def _without_overflow(opcode: str, a: Number, b: Number) -> Number:
@@ -263,7 +313,9 @@ def operate(name: str, *values: Any) -> Number:
     types = [numbers.type_of(value) for value in values]
     flavours = {flavour for _, flavour in types}
     if "numpy" in flavours:
-        return apply(name, resolve(getattr(np, name), types), *values)
+        resolved = resolve(getattr(np, name), types)
+        check_integers(name, resolved, values)
+        return apply(name, resolved, *values)
     flavour: Flavour = "python" if flavours == {"python"} else "either"
     kinds = {dtype.kind for dtype, _ in types}
     if kinds == {"b"} and name not in RELATIONS and not name.startswith("bitwise"):
@@ -291,7 +343,12 @@ def operate(name: str, *values: Any) -> Number:
             require(compare("ne", operands[0], -(2**63)))
         if name.endswith("shift"):
             require(compare("ge", operands[1], 0))
-    return Number(result.name, result.dtype, flavour)
+    dtype = result.dtype
+    if flavour == "either":
+        dtype = dtypes.of_result(getattr(np, name), types, dtype)
+    for rival in dtypes.narrow_rivals(dtype):
+        numbers.require_within(result, rival)
+    return Number(result.name, dtype, flavour)
 
 
 def _python_power(base: Number, exponent: Number, given: Any) -> Number:

@@ -186,6 +186,14 @@ class Labelled(Value):
 
 
 @dataclass(frozen=True, eq=False)
+class Flat(Value):
+    """`array.flat`. Assigning into it changes the array, but its slices are copies."""
+
+    values: Any
+    noun = "the `.flat` of an array"
+
+
+@dataclass(frozen=True, eq=False)
 class Member(Value):
     """The item of a list of the user's at a position that only the running code knows.
 
