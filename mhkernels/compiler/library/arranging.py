@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from mhkernels.compiler.library.checks import refuse_small_integers
 from mhkernels.compiler.translate.convert import as_array, is_long_list
 from mhkernels.compiler.translate.dtypes import rivals
 from mhkernels.compiler.translate.registry import implements
@@ -28,6 +29,9 @@ def hstack(tup: Any) -> Any:
 
 @implements("numpy.r_")
 def join_rows(members: Any) -> Any:
+    if min([np.ndim(member) for member in members]) == 0:
+        # Python's numbers would adopt such a dtype. Multiplying by 1 spares the booleans.
+        refuse_small_integers(*[np.asarray(member) * 1 for member in members])
     return np.concatenate(tuple(np.atleast_1d(member) for member in members))
 
 
@@ -79,7 +83,10 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 
 
 @implements("numpy.pad")
-def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
+def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
+    if constant_values is not None and mode != "constant":
+        raise ValueError
+    constant_values = 0 if constant_values is None else constant_values
     before, after = np.broadcast_to(pad_width, (2,)) if np.ndim(pad_width) else (pad_width,) * 2
     array = np.asarray(array)
     (_,) = array.shape
@@ -98,7 +105,8 @@ def block(arrays: Any) -> Any:
 @implements("scipy.linalg.block_diag")
 def block_diag(*arrs: Any) -> Any:
     blocks = [np.atleast_2d(each) for each in arrs]
-    result = np.zeros((sum(len(each) for each in blocks), sum(len(each.T) for each in blocks)))
+    shape = sum(len(each) for each in blocks), sum(len(each.T) for each in blocks)
+    result = np.zeros(shape, np.concatenate([each[:1, :1] for each in blocks], axis=None).dtype)
     top = left = 0
     for each in blocks:
         result[top : top + len(each), left : left + len(each.T)] = each
@@ -132,7 +140,7 @@ def insert(arr: Any, obj: Any, values: Any) -> Any:
     flat = np.reshape(arr, -1)
     if not -len(flat) <= obj <= len(flat):
         raise IndexError
-    return np.concatenate((flat[:obj], np.reshape(values, -1).astype(flat.dtype), flat[obj:]))
+    return np.concatenate((flat[:obj], np.reshape(np.array(values, flat.dtype), -1), flat[obj:]))
 
 
 @implements("numpy.delete")

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from mhkernels.compiler.library import linalg
+from mhkernels.compiler.library.checks import refuse_small_integers
 from mhkernels.compiler.translate.registry import implements
 
 LOG_2PI = float(np.log(2 * np.pi))
@@ -84,6 +85,7 @@ def multivariate_normal_pdf(prepared: Any, x: Any) -> Any:
 
 @implements("scipy.stats.multivariate_t")
 def multivariate_t(loc: Any = None, shape: Any = 1, df: Any = 1) -> Any:
+    refuse_small_integers(df)
     if not 0 < df < np.inf:
         raise ValueError
     return *_ellipsoid(loc, shape), df
@@ -93,7 +95,7 @@ def multivariate_t(loc: Any = None, shape: Any = 1, df: Any = 1) -> Any:
 def multivariate_t_logpdf(prepared: Any, x: Any) -> Any:
     centre, whitener, log_determinant, df = prepared
     distances, size = _squared_distances(x, centre, whitener), len(centre)
-    half = 0.5 * (float(df) + size)
+    half = 0.5 * (df + size)
     constant = special.gammaln(half) - special.gammaln(0.5 * df) - 0.5 * size * np.log(df * np.pi)
     return constant - 0.5 * log_determinant - half * np.log1p(distances / df)
 
@@ -159,6 +161,7 @@ def _positive_definite(matrix: Any) -> Any:
 
 @implements("scipy.stats.wishart", "scipy.stats.invwishart")
 def wishart(df: Any, scale: Any) -> Any:
+    refuse_small_integers(df)
     factored = _positive_definite(scale)
     if not float(df) > len(factored[0]) - 1:
         raise ValueError
@@ -190,6 +193,7 @@ def inverse_wishart_logpdf(prepared: Any, x: Any) -> Any:
 
 @implements("kernel density")
 def kernel_logpdf(centres: Any, weights: Any, whitener: Any, x: Any) -> Any:
+    refuse_small_integers(x)
     size, points = len(centres), np.atleast_2d(x)
     points = points if len(points) == size else points.T
     if len(points) != size or not np.all(np.isfinite(points)):

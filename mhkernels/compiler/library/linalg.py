@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mhkernels.compiler.library.checks import finite
 from mhkernels.compiler.translate import convert, fortran
 from mhkernels.compiler.translate.registry import implements
 from mhkernels.compiler.translate.values import Native
@@ -39,12 +40,6 @@ def _square(a: Any) -> Any:
     return a
 
 
-def _finite(a: Any, check: Any = True) -> Any:
-    if check and not np.all(np.isfinite(a)):
-        raise ValueError
-    return a
-
-
 def _upper_factor(a: Any) -> Any:
     """U with U.T @ U = a, from the upper triangle of a."""
     size = len(a)
@@ -57,7 +52,7 @@ def _upper_factor(a: Any) -> Any:
             root = np.sqrt(row[0])
             factor[k, k:] = row * (1 / root)
             factor[k, k] = root
-    if not np.all(_finite(np.diag(factor) ** 2) > 4 * size * EPSILON * np.diag(a)):
+    if not np.all(finite(np.diag(factor) ** 2) > 4 * size * EPSILON * np.diag(a)):
         raise ValueError
     return factor
 
@@ -69,7 +64,7 @@ def cholesky(a: Any, *, upper: Any = False) -> Any:
 
 @implements("scipy.linalg.cholesky")
 def scipy_cholesky(a: Any, lower: Any = False, *, check_finite: Any = True) -> Any:
-    return cholesky(_finite(a, check_finite), upper=not lower)
+    return cholesky(finite(a, check_finite), upper=not lower)
 
 
 @implements("scipy.linalg.cho_factor")
@@ -96,7 +91,7 @@ def substitute(triangle: Any, b: Any, lower: Any) -> Any:
 def solve_triangular(
     a: Any, b: Any, trans: Any = 0, lower: Any = False, *, check_finite: Any = True
 ) -> Any:
-    a, b = _finite(_square(a), check_finite), _finite(b, check_finite)
+    a, b = finite(_square(a), check_finite), finite(b, check_finite)
     if {0: False, "N": False, 1: True, "T": True, 2: True, "C": True}[trans]:
         a, lower = a.T, not lower
     return substitute(a, b, lower)
@@ -105,9 +100,9 @@ def solve_triangular(
 @implements("scipy.linalg.cho_solve")
 def cho_solve(c_and_lower: Any, b: Any, *, check_finite: Any = True) -> Any:
     factor, is_lower = c_and_lower
-    factor = _finite(_square(factor), check_finite)
+    factor = finite(_square(factor), check_finite)
     lower = factor if is_lower else factor.T
-    return substitute(lower.T, substitute(lower, _finite(b, check_finite), True), False)
+    return substitute(lower.T, substitute(lower, finite(b, check_finite), True), False)
 
 
 def _triangulate(rows: Any) -> Any:
@@ -142,7 +137,7 @@ def _eliminate(a: Any, b: Any) -> Any:
         solution = substitute(rows[:, :size], rows[:, size:], False)
     sizes = np.abs(a)
     scale = np.minimum(np.max(sizes, axis=0), np.max(sizes, axis=1))
-    if not np.all(np.abs(_finite(pivots)) > 4 * EPSILON * scale):
+    if not np.all(np.abs(finite(pivots)) > 4 * EPSILON * scale):
         raise ValueError
     return pivots, 1.0 - 2 * (swaps & 1), solution
 
@@ -157,7 +152,7 @@ def solve(a: Any, b: Any) -> Any:
 
 @implements("scipy.linalg.solve")
 def scipy_solve(a: Any, b: Any, *, assume_a: Any = None, check_finite: Any = True) -> Any:
-    a, b = _finite(a, check_finite), _finite(b, check_finite)
+    a, b = finite(a, check_finite), finite(b, check_finite)
     if assume_a in ("pos", "positive definite"):
         return cho_solve(cho_factor(a), b)
     if assume_a in ("sym", "symmetric"):
@@ -185,7 +180,7 @@ def det(a: Any) -> Any:
 @implements("numpy.linalg.eigvalsh")
 def eigvalsh(a: Any) -> Any:
     """Cyclic Jacobi rotations (Golub and Van Loan, Matrix Computations, section 8.5)."""
-    work = np.tril(_finite(_square(a))) + np.tril(a, -1).T
+    work = np.tril(finite(_square(a))) + np.tril(a, -1).T
     for _ in range(MAX_SWEEPS):
         if np.max(np.abs(np.triu(work, 1))) <= 0.1 * EPSILON * np.max(np.abs(work)):
             return np.sort(np.diag(work))
@@ -239,7 +234,7 @@ def matrix_power(a: Any, n: Any) -> Any:
 @implements("scipy.linalg.expm")
 def expm(A: Any) -> Any:
     """Scaling and squaring, with a Taylor series that is exact to rounding at a norm of 1/2."""
-    a = _finite(_square(A))
+    a = finite(_square(A))
     squarings = max(int(np.ceil(np.log2(np.max(np.abs(a).sum(axis=0)) + 1e-300))) + 1, 0)
     scaled, result = a / 2.0**squarings, np.eye(len(a))
     for order in range(16, 0, -1):
@@ -254,12 +249,14 @@ def multi_dot(arrays: Any) -> Any:
     result, *rest = arrays
     for factor in rest:
         result = np.dot(result, factor)
-    return result
+    return finite(result)  # Whether it is inf or NaN depends on the order that NumPy chooses.
 
 
 @implements("numpy.linalg.norm")
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     sizes = np.abs(np.asarray(x, dtype=float))
+    if ord == "fro" and (sizes.ndim if axis is None else np.size(axis)) != 2:
+        raise ValueError
     if ord is None or ord == "fro":
         return np.sqrt(np.sum(sizes**2, axis=axis, keepdims=keepdims))
     if np.ndim(axis) if axis is not None else sizes.ndim != 1:

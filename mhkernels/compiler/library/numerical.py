@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mhkernels.compiler.library.arranging import of_first_type
+from mhkernels.compiler.library.checks import finite, refuse_small_integers
 from mhkernels.compiler.translate.registry import implements
 
 
@@ -25,9 +26,11 @@ def clip_method(a: Any, min: Any = None, max: Any = None) -> Any:
 @implements("pandas.clip")
 def clip_series(a: Any, lower: Any, upper: Any) -> Any:
     """A bound that is NaN is no bound, and two numbers may come in either order."""
-    if lower is not None and upper is not None and np.ndim(lower) == np.ndim(upper) == 0:
-        swapped = lower > upper
-        lower, upper = np.where(swapped, upper, lower), np.where(swapped, lower, upper)
+    refuse_small_integers(a)
+    if lower is not None and upper is not None and np.any(lower > upper):
+        if np.ndim(lower) or np.ndim(upper):
+            raise ValueError  # Which of them wins depends on which is an array.
+        lower, upper = upper, lower
     raised = a if lower is None else np.where(a < lower, lower, a)
     return np.copy(raised) if upper is None else np.where(a > upper, upper, raised)
 
@@ -54,6 +57,7 @@ def isneginf(x: Any) -> Any:
 
 @implements("numpy.isclose")
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    b = np.true_divide(b, 1)
     near = np.abs(np.subtract(a, b)) <= atol + rtol * np.abs(b)
     return (near & np.isfinite(b)) | np.equal(a, b)
 
@@ -71,6 +75,8 @@ def array_equal(a1: Any, a2: Any) -> Any:
 @implements("numpy.round", "numpy.around", "ndarray.round")
 def rounded(a: Any, decimals: Any = 0) -> Any:
     a = np.asarray(a)
+    if a.dtype.kind == "b":
+        raise TypeError
     if decimals < 0:
         return (np.rint(a / 10.0**-decimals) * 10.0**-decimals).astype(a.dtype)
     return np.rint(a * 10.0**decimals) / 10.0**decimals if a.dtype.kind == "f" else a.copy()
@@ -85,6 +91,8 @@ def sinc(x: Any) -> Any:
 @implements("numpy.select")
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     for condition, choice in zip(tuple(condlist)[::-1], tuple(choicelist)[::-1], strict=True):
+        if np.asarray(condition).dtype.kind != "b":
+            raise TypeError
         default = np.where(condition, choice, default)
     return default
 
@@ -99,6 +107,8 @@ def _mapped(function: Any, args: Any) -> Any:
 @implements("numpy.vectorized")
 def vectorized(function: Any, otypes: Any, *args: Any) -> Any:
     """A call of `np.vectorize(function, otypes)`."""
+    if otypes is None:
+        refuse_small_integers(*args)
     results, shape = _mapped(function, args)
     values = of_first_type(results) if otypes is None else np.array(results, dtype=otypes[0])
     return values.reshape(shape)
@@ -126,7 +136,7 @@ def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
     intervals = num - 1 if endpoint else num
     if intervals < 1 or np.ndim(start) or np.ndim(stop):
         raise ValueError
-    counts = np.arange(num)
+    counts, start, stop = np.arange(num), np.true_divide(start, 1), np.true_divide(stop, 1)
     return np.where(counts == intervals, stop, counts * ((stop - start) / intervals) + start)
 
 
@@ -137,8 +147,10 @@ def logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: A
 
 @implements("numpy.diff")
 def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
-    if n < 1:
-        raise ValueError  # For 0, NumPy returns its argument, whatever the others are.
+    if n < 0:
+        raise ValueError
+    if n == 0:
+        return a
     if prepend is not None:
         a = np.concatenate((np.atleast_1d(prepend), a), axis=axis)
     if append is not None:
@@ -175,7 +187,7 @@ def cumulative_trapezoid(
 @implements("numpy.interp")
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     x, xp, fp = np.asarray(x, float), np.asarray(xp, float), np.asarray(fp, float)
-    if len(xp) != len(fp) or len(xp) < 2:
+    if len(xp) != len(fp) or len(xp) < 2 or not np.isfinite(xp[-1] - xp[0]):
         raise ValueError
     piece = np.clip(np.searchsorted(xp, x, side="right") - 1, 0, len(xp) - 2)
     start, height = xp[piece], fp[piece]
@@ -195,19 +207,22 @@ def interpolate(knots: Any, heights: Any, coefficients: Any, extrapolates: Any, 
     if not np.all(np.isfinite(x) if extrapolates else (x >= knots[0]) & (x <= knots[-1])):
         raise ValueError
     piece = np.clip(np.searchsorted(knots, x, side="right") - 1, 0, len(knots) - 2)
-    between = polyval(tuple(row[piece] for row in coefficients), x - knots[piece])
+    between = _horner(tuple(row[piece] for row in coefficients), x - knots[piece])
     return np.where(
         x == knots[piece], heights[piece], np.where(x == knots[-1], heights[-1], between)
     )
 
 
-@implements("numpy.polyval")
-def polyval(p: Any, x: Any) -> Any:
-    x = np.asarray(x)
+def _horner(coefficients: Any, x: Any) -> Any:
     result = np.where(True, False, x)  # Zeros like x, even if its dtype depends on the path.
-    for coefficient in np.asarray(p) if not isinstance(p, tuple) else p:
+    for coefficient in coefficients:
         result = result * x + coefficient
     return result
+
+
+@implements("numpy.polyval")
+def polyval(p: Any, x: Any) -> Any:
+    return _horner(np.asarray(p), np.asarray(x))
 
 
 @implements("numpy.polynomial.polynomial.polyval")
@@ -241,6 +256,7 @@ def cdist(XA: Any, XB: Any, metric: Any = "euclidean") -> Any:
 
 def _three_term_series(x: Any, c: Any, following: Any) -> Any:
     """The sum of c[k] P_k(x), where P_0 = 1, P_1 = x, and `following` gives the rest."""
+    refuse_small_integers(x)
     x, c = np.asarray(x, dtype=float), np.asarray(c)
     (_,) = c.shape
     previous, current = np.ones_like(x), x
@@ -248,7 +264,7 @@ def _three_term_series(x: Any, c: Any, following: Any) -> Any:
     for k in range(1, len(c)):
         total = total + c[k] * current
         previous, current = current, following(k, x * current, previous)
-    return total
+    return finite(total)  # Clenshaw's recurrence may have inf where this has NaN.
 
 
 @implements("numpy.polynomial.legendre.legval")
@@ -277,11 +293,11 @@ def cross(a: Any, b: Any) -> Any:
 
 @implements("numpy.gradient")
 def gradient(f: Any, spacing: Any = 1.0, /) -> Any:
-    f, spacing = np.asarray(f), np.asarray(spacing, float)
+    f, spacing = np.asarray(f), np.asarray(spacing)
     (count,) = f.shape
-    if count < 2 or f.dtype.kind == "b":
+    if count < 2 or f.dtype.kind == "b" or spacing.dtype.kind == "b":
         raise ValueError
-    f = f / 1
+    f, spacing = f / 1, spacing / 1
     widths = np.diff(spacing) if np.ndim(spacing) else np.full(count - 1, spacing)
     slopes = np.diff(f) / widths
     if np.all(widths == widths[0]):
@@ -316,14 +332,14 @@ def simpson(y: Any, x: Any = None, *, dx: Any = 1.0) -> Any:
 @implements("scipy.signal.lfilter")
 def lfilter(b: Any, a: Any, x: Any) -> Any:
     a, (count,) = np.atleast_1d(a), np.shape(x)
-    if a[0] == 0:
+    if a[0] == 0 or (a[0] * np.atleast_1d(b)[0] * np.asarray(x)[0]).dtype.kind != "f":
         raise ValueError
     feedback = a[1:] / a[0]
     y = np.concatenate((np.zeros(len(feedback)), convolve(x, np.atleast_1d(b) / a[0])[:count]))
     for t in range(len(feedback), len(y)):
         for lag, weight in enumerate(feedback, 1):
             y[t] -= weight * y[t - lag]
-    return y[len(feedback) :]
+    return finite(y[len(feedback) :])  # SciPy's form of the filter may have inf for NaN.
 
 
 @implements("sparse product")
@@ -331,7 +347,8 @@ def sparse_product(rows: Any, columns: Any, entries: Any, shape: Any, other: Any
     other = np.asarray(other)
     if len(other) != shape[1]:
         raise ValueError
-    result = np.zeros((shape[0], *other.shape[1:]))
+    dtype = (entries[0] * np.reshape(other[0], -1)).dtype if len(entries) else float
+    result = np.zeros((shape[0], *other.shape[1:]), dtype)
     for row, column, entry in zip(rows, columns, entries, strict=True):
         result[row] += entry * other[column]
     return result

@@ -80,22 +80,25 @@ def kept(function: Any, items: Any) -> Any:
 
 
 @implements("itertools.accumulate")
-def running(items: Any, func: Any = operator.add) -> Any:
+def running(iterable: Any, func: Any = operator.add) -> Any:
     total = None
-    for item in items:
+    for item in iterable:
         total = item if total is None else func(total, item)
         yield total
 
 
 @implements("math.isclose")
 def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError
+    a, b = float(a), float(b)
     near = abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol)
     return bool(a == b or (near and np.isfinite(a) and np.isfinite(b)))
 
 
 @implements("math.dist")
 def distance(p: Any, q: Any) -> Any:
-    return math.hypot(*[a - b for a, b in zip(p, q, strict=True)])
+    return math.hypot(*[float(a) - float(b) for a, b in zip(p, q, strict=True)])
 
 
 @implements("builtins.any")

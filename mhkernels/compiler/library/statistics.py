@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from mhkernels.compiler.library.checks import finite, refuse_small_integers
 from mhkernels.compiler.translate.registry import implements
 
 
@@ -71,7 +72,9 @@ def quantile(a: Any, q: Any) -> Any:
     below = place.astype(int)
     low, high = ordered[below], ordered[np.minimum(below + 1, len(ordered) - 1)]
     share = place - below
-    return np.where(share >= 0.5, high - (high - low) * (1 - share), low + (high - low) * share)
+    gap = finite(high - low)
+    between = np.where(share >= 0.5, high - gap * (1 - share), low + gap * share)
+    return between if np.asarray(q).dtype.kind == "f" else low
 
 
 @implements("numpy.percentile")
@@ -132,13 +135,13 @@ def nanmean(a: Any, axis: Any = None) -> Any:
 @implements("numpy.nanmax", "pandas.max")
 def nanmax(a: Any) -> Any:
     present = np.asarray(a)[~np.isnan(a)]
-    return np.max(present if len(present) else a)
+    return np.max(present) if len(present) else np.max(a)
 
 
 @implements("numpy.nanmin", "pandas.min")
 def nanmin(a: Any) -> Any:
     present = np.asarray(a)[~np.isnan(a)]
-    return np.min(present if len(present) else a)
+    return np.min(present) if len(present) else np.min(a)
 
 
 @implements("numpy.nanvar")
@@ -183,12 +186,14 @@ def softplus(x: Any) -> Any:
 
 @implements("scipy.special.softmax")
 def softmax(x: Any, axis: Any = None) -> Any:
+    refuse_small_integers(x)
     scaled = np.exp(_floats(x) - np.max(x, axis=axis, keepdims=True))
     return scaled / np.sum(scaled, axis=axis, keepdims=True)
 
 
 @implements("scipy.special.log_softmax")
 def log_softmax(x: Any, axis: Any = None) -> Any:
+    refuse_small_integers(x)
     peak = np.max(_floats(x), axis=axis, keepdims=True)
     shifted = np.asarray(x) - np.where(np.isfinite(peak), peak, 0.0)
     return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))
@@ -202,6 +207,7 @@ def comb(N: Any, k: Any) -> Any:
 
 @implements("scipy.special.factorial")
 def factorial(n: Any) -> Any:
+    refuse_small_integers(n)
     return np.where(np.less(n, 0), 0.0, special.gamma(np.add(n, 1.0)))
 
 

@@ -131,6 +131,7 @@ def _hypot(*values: Any) -> Number:
 
 @rule("builtins.round")
 def _round(number: Any, ndigits: Any = None) -> Any:
+    require(numbers.type_of(number) != (BOOL, "numpy"))
     if ndigits is None:
         return _rounded("rint", number)
     if _scalar(number).flavour != "numpy":
@@ -190,9 +191,10 @@ def _callable(value: Any) -> Any:
 
 @rule("builtins.getattr")
 def _getattr(owner: Any, name: Any, *default: Any) -> Any:
-    if default and not _ask(hasattr, owner, constant(name)):
+    require(isinstance(name, str) and len(default) <= 1)
+    if default and not _ask(hasattr, owner, name):
         return default[0]
-    return attributes.get(owner, constant(name))
+    return attributes.get(owner, name)
 
 
 @rule("builtins.super")
@@ -225,7 +227,5 @@ def _filter_warnings(action: Any, *_args: Any, **_kwargs: Any) -> None:
 
 
 @rule("copy.copy", "copy.deepcopy")
-def _copy(value: Any) -> Any:
-    if isinstance(value, Array):
-        return calls.call(np.copy, value)
-    return numbers.as_number(value)
+def _copy(x: Any) -> Any:
+    return calls.call(np.copy, x) if isinstance(x, Array) else numbers.as_number(x)

@@ -24,7 +24,7 @@ from mhkernels.compiler.translate.containers import (
     items_of,
     members_of,
 )
-from mhkernels.compiler.translate.known import constant, hoist
+from mhkernels.compiler.translate.known import constant, constant_key, hoist
 from mhkernels.compiler.translate.registry import RULES, rule
 from mhkernels.compiler.translate.state import NotConstant, Unsupported, now
 from mhkernels.compiler.translate.values import Dict, Known, List, Native, Number
@@ -149,7 +149,7 @@ def _tuple(iterable: Any = ()) -> tuple[Any, ...]:
 def _dict(source: Any = (), /, **named: Any) -> Dict:
     if convert.is_sequence(source) or isinstance(source, Iterator | Items):
         pairs = (members_of(pair, 2) for pair in members_of(source))
-        return Dict({constant(key): value for key, value in pairs} | named)
+        return Dict({constant_key(key): value for key, value in pairs} | named)
     return Dict(entries_of(source) | named)
 
 
@@ -208,8 +208,8 @@ RULES["dict.items"] = lambda owner: items_of(tuple(entries_of(owner).items()))
 @rule("dict.get")
 def _get(owner: Any, key: Any, default: Any = None) -> Any:
     if isinstance(owner, Dict):
-        return owner.content.get(constant(key), default)
-    present = hoist(operator.contains, owner, constant(key))
+        return owner.content.get(constant_key(key), default)
+    present = hoist(operator.contains, owner, constant_key(key))
     return operators.get_item(owner, key) if present else default
 
 
@@ -221,16 +221,16 @@ def _update(box: Dict, source: Any = (), /, **named: Any) -> None:
 @rule("dict.pop")
 def _pop(box: Dict, key: Any, *default: Any) -> Any:
     content = dict(box.content)
-    numbers.require(constant(key) in content or bool(default))
-    value = content.pop(constant(key), *default)
+    numbers.require(constant_key(key) in content or bool(default))
+    value = content.pop(constant_key(key), *default)
     box.replace(content)
     return value
 
 
 @rule("dict.setdefault")
 def _setdefault(box: Dict, key: Any, default: Any = None) -> Any:
-    box.replace(box.content | {constant(key): box.content.get(constant(key), default)})
-    return box.content[constant(key)]
+    box.replace(box.content | {constant_key(key): box.content.get(constant_key(key), default)})
+    return box.content[constant_key(key)]
 
 
 def _edit_list(method: str, box: List, *args: Any) -> Any:

@@ -160,6 +160,7 @@ RULES["numpy.identity"] = lambda n, dtype=None: _eye(n, dtype=dtype)
 @rule("numpy.arange")
 def _arange(first: Any, /, stop: Any = None, step: Any = 1, *, dtype: Any = None) -> Any:
     start, stop = (0, first) if stop is None else (first, stop)
+    convert.refuse_small_integers(start, stop, step)
     given = dtypes.promoted([numbers.INT, *(numbers.type_of(n)[0] for n in (start, stop, step))])
     wanted = as_dtype(dtype, given)
     if (wanted not in (numbers.INT, numbers.FLOAT) and given.kind == "f") or wanted.kind == "b":

@@ -44,4 +44,4 @@ def _kde_pdf(kde: Known, x: Any) -> Any:
 
 
 RULES["poly1d.__call__"] = lambda p, x: calls.call(np.polyval, hoist(getattr, p, "coeffs"), x)
-RULES["numpy.poly1d"] = lambda c: Partial(np.polyval, (calls.call(np.asarray, c),))
+RULES["numpy.poly1d"] = lambda c, /: Partial(np.polyval, (calls.call(np.asarray, c),))

@@ -8,7 +8,7 @@ import numpy as np
 from mhkernels.compiler import lookups
 from mhkernels.compiler.identity import public_name
 from mhkernels.compiler.rules.elementwise import apply_scalar
-from mhkernels.compiler.translate import calls, numbers, series
+from mhkernels.compiler.translate import calls, convert, numbers, series
 from mhkernels.compiler.translate.containers import entries_of, members_of
 from mhkernels.compiler.translate.known import hoist, is_data
 from mhkernels.compiler.translate.registry import LIBRARY, rule
@@ -70,6 +70,10 @@ def _method(owner: Any, method: str, args: tuple[Any, ...], kwargs: dict[str, An
         if isinstance(loc, int) and loc == 0:
             operands = [calls.call(np.asarray, each) for each in (*counts, parameter)]
             return calls.call(shortcut, owner, *operands)
+    x, *shapes, loc = values[: 2 + len(DISTRIBUTIONS[short].shapes)]
+    convert.refuse_small_integers(*shapes, *values[2 + len(shapes) :])
+    if numbers.is_small_integer(convert.as_array(x).dtype):
+        convert.refuse_small_integers(loc)
     return apply_scalar(f"{short}.{method}", DISTRIBUTIONS[short].methods[method], *values)
 
 

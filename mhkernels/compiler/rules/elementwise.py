@@ -13,10 +13,17 @@ from mhkernels.compiler.translate.state import Unsupported
 from mhkernels.scalar.special import SPECIAL
 
 
-def apply_scalar(name: str, function: Any, *values: Any) -> Any:
+def apply_scalar(name: str, function: Any, *values: Any, dtype: Any = numbers.FLOAT) -> Any:
     """One of the functions in `mhkernels.scalar`, broadcast over its arguments."""
     each = functools.partial(ufuncs.call_scalar, name, function)
-    return arrays.elementwise(each, numbers.FLOAT, list(map(as_operand, values)))
+    return arrays.elementwise(each, dtype, list(map(as_operand, values)))
+
+
+def _precision(ufunc: np.ufunc, values: tuple[Any, ...]) -> np.dtype[Any]:
+    """SciPy's ufuncs take float32 where that holds all operands, as it does small integers."""
+    if all(as_array(value).dtype.itemsize == 8 for value in values):
+        return numbers.FLOAT
+    return convert.prepare_ufunc(ufunc, values)[1][-1]
 
 
 @rule("ufunc.__call__")
@@ -26,7 +33,7 @@ def _call(ufunc: np.ufunc, *values: Any, out: Any = None, where: Any = True) -> 
     if getattr(np, name, None) is ufunc:
         result = convert.apply_ufunc(ufunc, operands)
     elif name in SPECIAL:
-        result = apply_scalar(name, SPECIAL[name], *operands)
+        result = apply_scalar(name, SPECIAL[name], *operands, dtype=_precision(ufunc, operands))
     elif name in ("log1p", "expm1", "exp2"):
         result = convert.apply_ufunc(getattr(np, name), operands)
     else:

@@ -239,7 +239,9 @@ def from_data(data: Known) -> Array:
         if data not in now.memo:
             address = known.load(data, "ptr", layout.inner_axis, layout.padded)
             now.memo[data] = Buffer(dtype, address)
-        now.memo[key] = Array(Memory(now.memo[data], layout, data), shape)
+        # The user's arrays may come in another layout next time.
+        contiguous = data.is_literal and data.value.flags.c_contiguous
+        now.memo[key] = Array(Memory(now.memo[data], layout, data), shape, contiguous=contiguous)
     array: Array = now.memo[key]
     return array
 

@@ -27,6 +27,9 @@ from mhkernels.compiler.translate.values import (
 
 # A list of constants up to this long is compiled in; a longer one is data.
 SHORT_LIST = 8
+# Newer versions of NumPy take a square root for a power of 0.5. The two differ at -inf.
+with np.errstate(invalid="ignore"):
+    POWER_IS_ROOT = bool(np.isnan(np.power([-np.inf] * 2, 0.5)[0]))
 
 
 def is_array(value: Any) -> bool:
@@ -92,6 +95,13 @@ def as_items(value: Any, dtype: np.dtype[Any]) -> Array:
     return array
 
 
+def refuse_small_integers(*values: Any) -> None:
+    """For a function that wraps them around, or takes them for float16, in ways of its own."""
+    for value in values:
+        if numbers.is_small_integer(dtype := as_array(value).dtype):
+            raise Unsupported(f"this function of {dtype}")
+
+
 def as_result(array: Array) -> Number | Array:
     return array if array.ndim else numbers.cast(array.get(()), array.dtype)
 
@@ -139,6 +149,8 @@ def row(array: Array, position: sizes.Size) -> Number | Array:
 
 def apply_ufunc(ufunc: np.ufunc, values: Sequence[Any]) -> Any:
     """One of NumPy's own ufuncs, on anything that it accepts."""
+    if ufunc is np.power and POWER_IS_ROOT and is_array(values[0]) and is_half(values[1]):
+        return square_root(values[0])
     name = ufunc.__name__
     if name not in ufuncs.KERNELS:
         raise Unsupported(f"numpy.{name}")
@@ -147,6 +159,16 @@ def apply_ufunc(ufunc: np.ufunc, values: Sequence[Any]) -> Any:
     return arrays.elementwise(
         lambda *each: ufuncs.apply(name, resolved, *each), resolved[-1], operands, eager
     )
+
+
+def square_root(array: Any) -> Any:
+    """`array ** 0.5`, which is in float64 even for the smallest integers."""
+    is_float = as_array(array).dtype.kind == "f"
+    return apply_ufunc(np.sqrt, [array if is_float else apply_ufunc(np.divide, [array, 1])])
+
+
+def is_half(exponent: Any) -> bool:
+    return type(exponent) is float and exponent == 0.5
 
 
 def prepare_ufunc(ufunc: np.ufunc, values: Sequence[Any]) -> tuple[list[Any], list[np.dtype[Any]]]:

@@ -132,6 +132,16 @@ def constant(value: Any) -> Any:
     return value
 
 
+def constant_key(value: Any) -> Any:
+    """The same, for a key of a dict."""
+    key = constant(value)
+    try:
+        hash(key)
+    except TypeError:
+        raise Unsupported(f"{noun(value)} as a key") from None
+    return key
+
+
 def load(known: Known, kind: str, inner_axis: int | None = None, padded: bool = False) -> str:
     """Make a result an input of the code, and read its word at the start of the function."""
     code = now.code

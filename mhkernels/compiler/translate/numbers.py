@@ -136,6 +136,11 @@ def is_narrow_integer(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "iu" and dtype.itemsize < 8
 
 
+def is_small_integer(dtype: np.dtype[Any]) -> bool:
+    """Whether everyday arithmetic may wrap around in it. Booleans count."""
+    return any(each.kind == "u" or each.itemsize < 4 for each in dtypes.possible(dtype))
+
+
 def require_within(value: Any, dtype: np.dtype[Any]) -> None:
     """Hand the point back if the number lies beyond the range of an integer or boolean dtype."""
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

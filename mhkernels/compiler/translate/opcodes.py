@@ -12,7 +12,7 @@ from mhkernels.compiler.translate import attributes, calls, containers, joins, o
 from mhkernels.compiler.translate.bytecode import Instruction
 from mhkernels.compiler.translate.containers import Cursor, entries_of, members_of
 from mhkernels.compiler.translate.joins import Path
-from mhkernels.compiler.translate.known import constant, hoist, look_up
+from mhkernels.compiler.translate.known import constant, constant_key, hoist, look_up
 from mhkernels.compiler.translate.state import Unsupported, now
 from mhkernels.compiler.translate.values import (
     NULL,
@@ -239,7 +239,7 @@ def _store_slice(frame: "Frame", _: Instruction) -> None:
 @handles("BUILD_MAP")
 def _build_map(frame: "Frame", instruction: Instruction) -> None:
     flat = _take(frame, 2 * instruction.number)
-    frame.stack.append(Dict(dict(zip(constant(flat[::2]), flat[1::2], strict=True))))
+    frame.stack.append(Dict(dict(zip(constant_key(flat[::2]), flat[1::2], strict=True))))
 
 
 @handles("BUILD_CONST_KEY_MAP")

@@ -23,7 +23,14 @@ from mhkernels.compiler.translate import (
 )
 from mhkernels.compiler.translate.arrays import Array
 from mhkernels.compiler.translate.containers import Items, members_of
-from mhkernels.compiler.translate.known import constant, hoist, is_data, maker, note_write
+from mhkernels.compiler.translate.known import (
+    constant,
+    constant_key,
+    hoist,
+    is_data,
+    maker,
+    note_write,
+)
 from mhkernels.compiler.translate.state import Restart, Unsupported, now
 from mhkernels.compiler.translate.values import (
     Box,
@@ -97,8 +104,8 @@ def by_symbol(symbol: str, first: Any, second: Any) -> Any:
         return calls.hoist_fresh(getattr(operator, name), first, second)
     if symbol == "@":
         return reductions.matmul(convert.as_array(first), convert.as_array(second))
-    if symbol == "**" and isinstance(second, float) and second == 0.5:
-        return convert.apply_ufunc(np.sqrt, [first])
+    if symbol == "**" and convert.is_half(second):
+        return convert.square_root(first)
     return convert.apply_ufunc(getattr(np, ufunc), [first, second])
 
 
@@ -111,6 +118,8 @@ def _on_series(symbol: str, first: Any, second: Any) -> Any:
         for each in (first, second)
     ]
     result = series.elementwise(lambda *pair: by_symbol(symbol, *pair), operands)
+    if symbol in ("/", "//", "**"):  # pandas refuses these between booleans.
+        numbers.require(any(convert.as_array(each).dtype.kind != "b" for each in operands))
     if symbol in ("//", "%") and result.values.dtype.kind != "f":
         raise Unsupported("integer division of a Series")  # pandas has its own answer for zero.
     return result
@@ -175,6 +184,8 @@ def _in_place(symbol: str, target: Any, other: Any) -> Any:
     numbers.require(source.ndim <= target.ndim)
 
     def combine(old: Number, new: Number) -> Number:
+        if symbol == "**" and convert.is_half(operand):
+            return numbers.intrinsic("sqrt", old)
         literal = isinstance(operand, int | float)  # As an exponent, it has its own code.
         return ufuncs.apply(ufunc.__name__, resolved, old, operand if literal else new)
 
@@ -251,7 +262,7 @@ def is_in(item: Any, container: Any) -> Any:
         return _python_bool(numbers.compare("ge", place, 0))
     item, container = settle(item), settle(container)
     if isinstance(container, Dict):
-        return constant(item) in container.content
+        return constant_key(item) in container.content
     if is_data((item, container), lists=True):
         return hoist(operator.contains, container, item)
     if series.has_labels([container]):
@@ -276,8 +287,8 @@ def get_item(owner: Any, key: Any) -> Any:
     if isinstance(owner, Flat):
         return arrays.converted(convert.as_array(indexing.get(owner.values, key)))
     if isinstance(owner, Dict):
-        numbers.require(constant(key) in owner.content)
-        return owner.content[constant(key)]
+        numbers.require(constant_key(key) in owner.content)
+        return owner.content[constant_key(key)]
     if owner is np.r_ or owner is np.c_:
         if not is_data(key, lists=True):
             name = "numpy.r_" if owner is np.r_ else "numpy.c_"
@@ -321,7 +332,7 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
     elif isinstance(owner, Flat):
         indexing.put(owner.values, key, value)
     elif isinstance(owner, Dict):
-        owner.replace({**owner.content, constant(key): value})
+        owner.replace({**owner.content, constant_key(key): value})
     elif isinstance(owner, List) and not isinstance(key, slice):
         containers.set_list_item(owner, key, value)
     elif isinstance(owner, List) and isinstance(owner.content, tuple):

@@ -63,7 +63,7 @@ def result_dtype(name: str, dtype: np.dtype[Any]) -> np.dtype[Any]:
     if dtype.kind == "f" or name in ("maximum", "minimum"):
         return dtype
     if name == "logaddexp":
-        return numbers.FLOAT
+        return ufuncs.resolve(np.logaddexp, [(dtype, "numpy")] * 2)[-1]
     return numbers.checked_dtype(np.uint64) if dtype.kind == "u" else numbers.INT
 
 

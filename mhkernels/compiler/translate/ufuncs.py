@@ -251,6 +251,8 @@ def resolve(ufunc: np.ufunc, types: Sequence[tuple[np.dtype[Any], Flavour]]) -> 
         raise Unsupported(f"{ufunc.__name__} of {' and '.join(str(d) for d, _ in types)}") from None
     if ufunc is np.reciprocal and any(each.kind != "f" for each in dtypes.possible(types[0][0])):
         raise Unsupported("the reciprocal of an integer")
+    if ufunc is np.nextafter and result != FLOAT:
+        raise Unsupported(f"nextafter in {result}")
     result = dtypes.of_result(ufunc, types, numbers.checked_dtype(result))
     return [*map(numbers.checked_dtype, inputs), result]
 

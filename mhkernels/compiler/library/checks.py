@@ -1,0 +1,17 @@
+"""Checks that the library's functions share."""
+
+from typing import Any
+
+import numpy as np
+
+from mhkernels.compiler.translate import convert
+from mhkernels.compiler.translate.values import Native
+
+refuse_small_integers: Any = Native(convert.refuse_small_integers)
+
+
+def finite(a: Any, check: Any = True) -> Any:
+    """The argument itself. If any of it is inf or NaN, the point goes back to Python."""
+    if check and not np.all(np.isfinite(a)):
+        raise ValueError
+    return a
