@@ -111,7 +111,7 @@ def test_gives_pythons_answer(body):
         "c = np.array([max(x[0], 0), 1]) * 3; c[1] = 0.5; return c.sum()",
         "c = np.zeros_like(np.arange(3) * max(x[0], 0)); c[0] = 0.5; return c.sum()",
         "c = v if x[0] > 0 else np.arange(12); c[0] = 0.5; return c.sum()",
-        "return (U[11] if x[0] < 0 else 1) * 2",
+        "k = U[11] if x[0] < 0 else 1; return k * 2 + x[1] * x[0]",
     ],
 )
 def test_python_decides_where_a_number_may_be_an_integer(body):

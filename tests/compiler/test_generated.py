@@ -107,20 +107,10 @@ EXACT_GRAMMAR = {
     "s": (
         ["s", "t", "x[0]", "x[1]", "0.5", "2", "0", "Y[3]", "sum(items)"],
         [
-            *(
-                "({s} + {s})",
-                "({s} - {s})",
-                "max({s}, {s})",
-                "min({s}, 1)",
-                "({s} if {c} else {s})",
-            ),
-            *(
-                "{v}[{i}]",
-                "{v}.max()",
-                "np.sum({v}, where={v} > 0)",
-                "np.nansum({v})",
-                "float({i})",
-            ),
+            *("({s} + {s})", "({s} - {s})", "max({s}, {s})"),
+            *("min({s}, 1)", "({s} if {c} else {s})"),
+            *("{v}[{i}]", "{v}.max()", "np.sum({v}, where={v} > 0)"),
+            *("np.nansum({v})", "float({i})"),
             *("{P}.sum()", "{P}.min()", "np.median({v})", "np.floor({s})", "np.sign({s})"),
             *("{v}.reshape(3, 3).sum(axis=0, keepdims=True)[0, 1]", "np.sum({w}, dtype=float)"),
         ],
@@ -129,11 +119,8 @@ EXACT_GRAMMAR = {
         ["n", "1", "-2", "G[2]", "len(items)"],
         [
             *("({i} % 5)", "np.argmax({v})", "np.count_nonzero({w})", "int({w}[{i}])"),
-            *(
-                "int(sum({w}))",
-                "int(np.sum({w}, dtype=np.int8))",
-                "np.searchsorted(K, {s}, 'right')",
-            ),
+            *("int(sum({w}))", "int(np.sum({w}, dtype=np.int8))"),
+            "np.searchsorted(K, {s}, 'right')",
         ],
     ),
     "c": (

@@ -68,8 +68,8 @@ def mismatches(ours, real, is_method=False):
     for place, own in list(enumerate(ours.parameters.values()))[is_method:]:
         if own.kind in POSITIONAL:
             other = theirs[place] if place < len(theirs) else None
-            named = other and own.POSITIONAL_ONLY not in (own.kind, other.kind)
-            if not other or other.kind not in POSITIONAL or (named and other.name != own.name):
+            nameless = other and own.POSITIONAL_ONLY in (own.kind, other.kind)
+            if not other or not (other.kind in POSITIONAL if nameless else other.name == own.name):
                 found.append(own.name)
                 continue
         else:

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.compiler.translate import convert
+from mhkernels.compiler.translate import convert, sizes
 from mhkernels.compiler.translate.values import Native
 
+integer: Any = Native(sizes.as_size)  # Refuses whatever may be something else.
 refuse_small_integers: Any = Native(convert.refuse_small_integers)
 
 

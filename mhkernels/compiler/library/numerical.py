@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mhkernels.compiler.library.arranging import of_first_type
-from mhkernels.compiler.library.checks import finite, refuse_small_integers
+from mhkernels.compiler.library.checks import finite, integer, refuse_small_integers
 from mhkernels.compiler.translate.registry import implements
 
 
@@ -77,7 +77,7 @@ def rounded(a: Any, decimals: Any = 0) -> Any:
     a = np.asarray(a)
     if a.dtype.kind == "b":
         raise TypeError
-    if decimals < 0:
+    if integer(decimals) < 0:
         return (np.rint(a / 10.0**-decimals) * 10.0**-decimals).astype(a.dtype)
     return np.rint(a * 10.0**decimals) / 10.0**decimals if a.dtype.kind == "f" else a.copy()
 
@@ -133,6 +133,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any) -> Any:
 
 @implements("numpy.linspace")
 def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+    num = integer(num)
     intervals = num - 1 if endpoint else num
     if intervals < 1 or np.ndim(start) or np.ndim(stop):
         raise ValueError
@@ -187,6 +188,8 @@ def cumulative_trapezoid(
 @implements("numpy.interp")
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     x, xp, fp = np.asarray(x, float), np.asarray(xp, float), np.asarray(fp, float)
+    if np.ndim(left) or np.ndim(right):
+        raise TypeError
     if len(xp) != len(fp) or len(xp) < 2 or not np.isfinite(xp[-1] - xp[0]):
         raise ValueError
     piece = np.clip(np.searchsorted(xp, x, side="right") - 1, 0, len(xp) - 2)
@@ -281,6 +284,8 @@ def chebval(x: Any, c: Any) -> Any:
 
 @implements("numpy.vander")
 def vander(x: Any, N: Any, increasing: Any = False) -> Any:
+    if np.ndim(x) != 1 or integer(N) < 0:
+        raise ValueError
     powers = np.asarray(x)[:, None] ** np.arange(N)
     return powers if increasing else powers[:, ::-1]
 
@@ -299,6 +304,8 @@ def gradient(f: Any, spacing: Any = 1.0, /) -> Any:
         raise ValueError
     f, spacing = f / 1, spacing / 1
     widths = np.diff(spacing) if np.ndim(spacing) else np.full(count - 1, spacing)
+    if widths.shape != (count - 1,):
+        raise ValueError
     slopes = np.diff(f) / widths
     if np.all(widths == widths[0]):
         inside = (f[2:] - f[:-2]) / (2.0 * widths[0])
@@ -316,7 +323,7 @@ def simpson(y: Any, x: Any = None, *, dx: Any = 1.0) -> Any:
     y = np.asarray(y)
     (count,) = y.shape
     widths = np.full(count - 1, dx * 1.0) if x is None else np.diff(np.asarray(x, dtype=float))
-    if count < 3 or np.any(widths == 0):
+    if count < 3 or widths.shape != (count - 1,) or np.any(widths == 0):
         raise ValueError
     last = (count - 1) // 2 * 2
     a, b = widths[0:last:2], widths[1:last:2]

@@ -5,8 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mhkernels.compiler.library.checks import finite, refuse_small_integers
+from mhkernels.compiler.library.checks import finite, integer, refuse_small_integers
+from mhkernels.compiler.translate.convert import as_array
 from mhkernels.compiler.translate.registry import implements
+from mhkernels.compiler.translate.values import Native
+
+# Unlike `.dtype`, this does not ask whether Python has integers there on some paths.
+_held_as_floats: Any = Native(lambda a: as_array(a).dtype.kind == "f")
 
 
 def _count(a: Any, axis: Any) -> Any:
@@ -16,7 +21,8 @@ def _count(a: Any, axis: Any) -> Any:
 
 
 def _floats(a: Any) -> Any:
-    return np.true_divide(np.asarray(a), 1)
+    a = np.asarray(a)
+    return a if _held_as_floats(a) else a.astype(float)
 
 
 @implements("numpy.mean", "ndarray.mean")
@@ -87,7 +93,7 @@ def covariance(m: Any, y: Any = None, rowvar: Any = True, *, ddof: Any = 1) -> A
     given = [np.atleast_2d(v) if rowvar or np.ndim(v) < 2 else v.T for v in (m, y) if v is not None]
     rows = np.concatenate(given)
     centred = rows - mean(rows, 1, keepdims=True)
-    return np.squeeze(centred @ centred.T / max(rows.shape[1] - ddof, 0))
+    return np.squeeze(centred @ centred.T / max(rows.shape[1] - integer(ddof), 0))
 
 
 @implements("numpy.corrcoef")
@@ -215,5 +221,5 @@ def factorial(n: Any) -> Any:
 def multigammaln(a: Any, d: Any) -> Any:
     if np.any(np.less_equal(a, 0.5 * (d - 1))):
         raise ValueError
-    terms = special.gammaln(np.expand_dims(a, -1) - 0.5 * np.arange(d))
+    terms = special.gammaln(np.expand_dims(a, -1) - 0.5 * np.arange(integer(d)))
     return d * (d - 1) * 0.25 * np.log(np.pi) + terms.sum(axis=-1)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mhkernels.compiler.translate import (
+    arrays,
     attributes,
     calls,
     containers,
@@ -169,14 +170,17 @@ def _as_numbers(iterable: Any) -> tuple[Any, Any]:
 @rule("builtins.sum")
 def _sum(iterable: Any, /, start: Any = 0) -> Any:
     array, items = _as_numbers(iterable)
+    from_zero = type(start) is int and start == 0
+    if from_zero and convert.is_array(iterable) and numbers.is_narrow_integer(array.dtype):
+        # The total wraps around. With no items it would be Python's 0, which does not.
+        numbers.require(sizes.holds("gt", array.shape[0], 0))
+        return calls.call(np.sum, array, axis=0, dtype=arrays.certain_dtype(array))
     if array is None or array.dtype not in (np.float64, np.bool_):
         return calls.call(calls.library("builtins.total"), items, start)
     total = calls.call(np.sum, array, axis=0)
     if isinstance(total, Number) and not convert.is_array(iterable):
         total = Number(total.name, total.dtype, "either")
-    return (
-        total if isinstance(start, int) and start == 0 else operators.by_symbol("+", start, total)
-    )
+    return total if from_zero else operators.by_symbol("+", start, total)
 
 
 @rule("builtins.sorted")

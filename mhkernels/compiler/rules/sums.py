@@ -13,7 +13,7 @@ from mhkernels.compiler.translate.convert import as_array
 from mhkernels.compiler.translate.known import constant
 from mhkernels.compiler.translate.registry import RULES, rule
 from mhkernels.compiler.translate.state import Unsupported
-from mhkernels.compiler.translate.values import Unordered, kind_of
+from mhkernels.compiler.translate.values import Unordered, kind_of, today
 
 EXTREMES = {
     "max": "maximum",
@@ -48,17 +48,18 @@ def _reduce(
         range(array.ndim)
         if axis is None
         else [axis]
-        if numbers.is_number(axis)
+        if not isinstance(today(axis), tuple)
         else members_of(axis)
     )
     axes = sorted(normal_axis(each, array.ndim) for each in given)
     numbers.require(len(set(axes)) == len(axes))
+    keep = bool(constant(sizes.as_size(keepdims)))
     if wanted is None or wanted.kind == "f":
-        return reductions.reduce(name, array, axes, bool(constant(keepdims)))
+        return reductions.reduce(name, array, axes, keep)
     if wanted.kind == "b":
         name = "logical_or" if name == "add" else "logical_and"
     wide = as_array(arrays.converted(array, numbers.WIDEST[kind_of(wanted)]))
-    total = reductions.reduce(name, wide, axes, bool(constant(keepdims)))
+    total = reductions.reduce(name, wide, axes, keep)
     return arrays.converted(as_array(total), wanted)
 
 
@@ -127,7 +128,7 @@ def _einsum(subscripts: Any, /, *operands: Any, optimize: Any = False) -> Any:
     if "." in inputs:
         raise Unsupported("np.einsum with an ellipsis")
     if not arrow:
-        output = sorted(letter for letter in set(inputs) - {","} if inputs.count(letter) == 1)
+        output = "".join(sorted(each for each in set(inputs) - {","} if inputs.count(each) == 1))
     given, labels = list(map(as_array, operands)), inputs.split(",")
     numbers.require(len(set(output)) == len(output) and set(output) <= set(inputs) - {","})
     numbers.require([array.ndim for array in given] == list(map(len, labels)))

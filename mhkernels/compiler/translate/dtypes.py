@@ -18,7 +18,7 @@ DType: TypeAlias = np.dtype[Any]
 
 
 def rivals(dtype: DType) -> frozenset[DType]:
-    return frozenset((dtype.metadata or {}).get("rivals", ()))
+    return dtype.metadata.get("rivals", frozenset()) if dtype.metadata else frozenset()
 
 
 def narrow_rivals(dtype: DType) -> list[DType]:

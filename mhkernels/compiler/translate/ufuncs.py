@@ -300,7 +300,7 @@ def _check_rivals(name: str, operands: Sequence[Number], result: Number) -> None
     if name in INTEGER_DIVISIONS:
         require(compare("ne", operands[1], 0))
     if name == "power":
-        fractional = either(*map(numbers.is_fractional, operands))
+        fractional = functools.reduce(either, map(numbers.is_fractional, operands))
         require(either(fractional, compare("ge", operands[1], 0)))
 
 
