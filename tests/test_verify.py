@@ -213,3 +213,9 @@ def test_calibration_reports_fits_that_do_not_converge():
     report = calibration(stats.norm(), simulate, mean_density, args=(1.0,), seed=1, **options)
     assert report.unconverged == 20
     assert "did not converge" in report.problems[0]
+
+
+def test_a_tail_with_no_draws_at_all_fails():
+    draws = np.random.default_rng(0).random((4, 1000))
+    assert mh.verify.against(draws, stats.uniform())
+    assert not mh.verify.against(np.maximum(draws, 0.12), stats.uniform())

@@ -15,6 +15,7 @@ ENTRY, RELEASE = "batch", "release"  # the symbols that all our code defines
 
 
 @cache
+@cache
 def processor() -> tuple[str, str]:
     """The name and features of the CPU to compile for: the one that Numba compiles kernels for."""
     binding.initialize_native_target()

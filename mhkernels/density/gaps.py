@@ -55,7 +55,8 @@ class Gaps:
             )
         elif package in LIBRARIES and code.co_name in SKIPPING | COUNTING | MAKING:
             caller = frame.f_back
-            while caller and _package(caller) == "numpy":  # np.sum(y) calls y.sum()
+            # np.sum(y) calls y.sum(), and pandas wraps its methods in decorators.
+            while caller and (_package(caller) == "numpy" or caller.f_code.co_name == "wrapper"):
                 caller = caller.f_back
             if caller and _package(caller) not in LIBRARIES:
                 self._on_method(code.co_name, frame.f_locals, caller)

@@ -244,6 +244,7 @@ class Driver:
             longer = blank_trace(chains.count, capacity, *self._widths(tuning))
             each(partial(_copy_rows, run.kept), longer, run.trace)
             run.trace = longer
+        self.stepper.check_fits(chains, run.trace, draws)
         program = chains.program
         possible = np.diff(program.odds, prepend=0.0) > 0
         dearest = max(1, int((possible * program.costs).max(axis=1).sum()))

@@ -1,4 +1,4 @@
-"""Whether an integer that never moved is all but certain, or only stuck.
+"""Whether an integer that hardly moves is all but certain, or only stuck.
 
 Chains have shown that its other values are poor while the rest stand still. So it is pinned to
 each side of its value, the rest are fitted afresh, and the two fits are weighed against each other.
@@ -23,7 +23,9 @@ from mhkernels.terms.structure import Structure
 from mhkernels.warmup.lab import Lab
 from mhkernels.warmup.search import Search, random_integers
 
-NEGLIGIBLE = np.log(0.005)  # odds
+RARELY = 0.02  # the share of draws at other values, below which an integer hardly moves
+# A side is missed if its odds seem above the first, and that many times its share of the draws.
+NEGLIGIBLE, EXCESS = 0.005, 20.0
 CHAINS, SWEEPS, FLIPS = 4, 80, 12
 LEAST_SIDES, MOST_SIDES = 12, 64
 MOST_PARTNERS, SCATTERED = 250, 32
@@ -36,6 +38,11 @@ class _Side(NamedTuple):
     column: int
     value: float  # where the chains stayed
     direction: int
+    share: float  # of the draws
+
+    @property
+    def bar(self) -> float:
+        return float(np.log(max(NEGLIGIBLE, EXCESS * self.share)))
 
 
 class _Fit(NamedTuple):
@@ -43,30 +50,28 @@ class _Fit(NamedTuple):
 
     positions: Floats  # (chains, n, d)
     heights: Floats  # (chains, n)
-
-    @property
-    def log_widths(self) -> Floats:
-        return np.asarray(np.log(self.positions.std(axis=1) + 1e-300))
+    log_widths: Floats  # (chains, d)
 
 
 def weigh_rivals(run: Run, lab: Lab, draws: Floats, positions: Floats) -> dict[int, str | None]:
-    """For each integer that is constant in `draws`: why that is a fault, or None."""
+    """For each integer that hardly moves in `draws`: why that is a fault, or None."""
     space, labels = run.space, run.layout.labels
-    whole = np.flatnonzero(space.kind == INTEGER)
-    still = [i for i in whole.tolist() if np.ptp(draws[..., i]) == 0]
-    sides = [
-        _Side(i, draws[0, 0, i], direction)
-        for i in still
-        for direction in (-1, 1)
-        if space.low[i] <= draws[0, 0, i] + direction <= space.high[i]
-    ]
-    found: dict[int, str | None] = dict.fromkeys(still)
+    whole, sides = np.flatnonzero(space.kind == INTEGER), list[_Side]()
+    found: dict[int, str | None] = {}
+    for i, value in zip(whole.tolist(), np.floor(np.median(positions[:, whole], 0)), strict=True):
+        shares = {-1: np.mean(draws[..., i] < value), 1: np.mean(draws[..., i] > value)}
+        if sum(shares.values()) < RARELY:
+            found[i] = None
+            ways = [way for way in shares if space.low[i] <= value + way <= space.high[i]]
+            sides += [_Side(i, value, way, float(shares[way])) for way in ways]
     if not sides:
         return found
     scales = _Scales(lab, positions)
     heights = np.array([scales.beside(side) for side in sides])
     possible = {
-        side.column for side, height in zip(sides, heights, strict=True) if height > -np.inf
+        side.column
+        for side, height in zip(sides, heights, strict=True)
+        if height > -np.inf or side.share
     }
     count = int(np.clip(run.evaluations / scales.cost, LEAST_SIDES, MOST_SIDES))
     ranks = np.unique(np.linspace(0, len(sides) - 1, count).round().astype(int))
@@ -74,10 +79,10 @@ def weigh_rivals(run: Run, lab: Lab, draws: Floats, positions: Floats) -> dict[i
         if (weighed := scales.weigh(side)) is None:
             continue
         possible.add(side.column)
-        if weighed[0] > NEGLIGIBLE:
+        if weighed[0] > side.bar:
             found[side.column] = (
-                f"The chains never moved in {labels[side.column]} from {side.value:g}, yet another "
-                f"value has weight once the rest change with it, as at "
+                f"The chains {'hardly' if side.share else 'never'} moved in {labels[side.column]} "
+                f"from {side.value:g}, yet another value has weight once the rest change with it, as at "
                 f"{run.layout.describe(weighed[1])}. Sum the integers out, or give a "
                 "mh.Proposal that makes such changes together."
             )
@@ -85,7 +90,7 @@ def weigh_rivals(run: Run, lab: Lab, draws: Floats, positions: Floats) -> dict[i
     for name in run.layout.shapes:
         own = np.intersect1d(run.layout.columns(name), whole).tolist()
         free = [i for i in own if space.low[i] < space.high[i]]
-        if free and set(own) <= set(still) and possible.isdisjoint(own):
+        if free and set(own) <= set(found) and possible.isdisjoint(own):
             message = (
                 f"The chains never moved in {listing(labels[i] for i in free)}: every other value "
                 "that was tried has zero density. If they must change together, give a "
@@ -128,7 +133,7 @@ class _Scales:
         widening = fit.log_widths - np.median(control.log_widths, axis=0)
         volume = np.sum(widening * (abs(widening) > CHANGED), axis=1)
         odds = fit.heights.mean(axis=1) - control.heights.mean() + volume + MARGIN
-        for chain in np.flatnonzero(odds > NEGLIGIBLE):
+        for chain in np.flatnonzero(odds > side.bar):
             # The odds are 1 / E[p(back) / p(here)], and a sample tends to understate that mean.
             here = fit.positions[chain, -FLIPS:]
             back = here.copy()
@@ -185,10 +190,17 @@ class _Scales:
 
     def _fit(self, starts: Floats) -> _Fit:
         lab = self.lab
-        trace = lab.run([[(self.sweep, 1.0)]], lab.points(starts), None, SWEEPS, 0.5).trace
+        window = lab.run([[(self.sweep, 1.0)]], lab.points(starts), None, SWEEPS, 0.7)
+        trace, steps = window.trace, np.zeros_like(starts)
+        steps[:, lab.movable] = window.chains.walkers.scale
+        steps[:, self.whole] = 0.0
         late = slice(trace.draws.shape[1] // 2, None)
         positions = unrolled(trace.draws[:, late], lab.space.period).copy()
         cells = np.floor(positions[..., self.whole])
         positions[..., self.whole] = cells + lab.rng.random(cells.shape)
         jacobian = at_positions(lab.space, np.vstack(list(positions))).log_jacobian
-        return _Fit(positions, trace.values[:, late, 0] + jacobian.reshape(len(starts), -1))
+        heights = trace.values[:, late, 0] + jacobian.reshape(len(starts), -1)
+        # A coordinate whose steps are still too long has hardly moved, but is not that narrow.
+        return _Fit(
+            positions, heights, np.log(np.maximum(positions.std(axis=1), steps / 8) + 1e-300)
+        )

@@ -13,7 +13,7 @@ DOUBLE = float(np.finfo(float).eps)
 NOTICEABLE, COARSE = 0.01, 0.1  # errors that move probabilities by a percent, and by a tenth
 SAMPLED = 2000
 MANY_LEVELS = 8
-LINES, POINTS, ORDER = 3, 24, 6
+LINES, POINTS, ORDER = 4, 32, 6
 ADVICE = (
     "That distorts the posterior: compute in float64, and leave out large constants. In JAX, call "
     'jax.config.update("jax_enable_x64", True) first.'
@@ -38,10 +38,11 @@ def measure_rounding(run: Run, lab: Lab, positions: Floats) -> float:
         return 0.0
     # High differences along a line are all noise, but for a few at kinks (Moré and Wild 2011).
     first, last = positions[lab.rng.integers(len(positions), size=(2, LINES))]
-    line = first + np.linspace(0, 0.5, POINTS)[:, None, None] * (last - first) * continuous
+    line = first + np.linspace(-2, 3, POINTS)[:, None, None] * (last - first) * continuous
     heights = lab.log_target(line.reshape(-1, lab.dimension)).reshape(POINTS, LINES)
-    noise = np.nan_to_num(abs(np.diff(heights, ORDER, axis=0)), posinf=0.0)
-    step = float(np.median(noise)) / 6  # for rounding to whole steps, that median is about 6
+    noise = abs(np.diff(heights, ORDER, axis=0))
+    # For rounding to whole steps, the median is about 6.
+    step = float(np.median(np.append(noise[np.isfinite(noise)], 0.0))) / 6
     return step if size / 4 < step < 30 * size else 0.0
 
 

@@ -54,7 +54,7 @@ class Findings:
 
     cut: str | None = None  # how a region of NaN cuts the posterior
     rounding: float = 0.0  # of the log density
-    # For each integer that never moved: why that is a fault, or None if it is all but certain.
+    # For each integer that hardly moves: why that is a fault, or None if it is all but certain.
     still: dict[int, str | None] = field(default_factory=dict)
     finished: bool = True
 

@@ -88,7 +88,7 @@ def judge(run: Run, ess: float | None, examine: Callable[[], None] | None = None
 def _doubts(run: Run, still: Bools, settled: bool) -> list[str]:
     """An integer that never moved needs evidence that it is all but certain."""
     known = run.findings.still
-    doubts = list(dict.fromkeys(filter(None, map(known.get, np.flatnonzero(still).tolist()))))
+    doubts = list(dict.fromkeys(why for i, why in known.items() if why and (settled or still[i])))
     unknown = still & (run.space.low < run.space.high)
     unknown[list(known)] = False
     if unknown.any() and (settled or still.all()):

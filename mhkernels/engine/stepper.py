@@ -118,6 +118,23 @@ class Stepper:
         if min(done) < count:
             self._recover()
 
+    def check_fits(self, chains: Chains, trace: Trace, draws: int) -> None:
+        """What a saved run alone cannot show: that its arrays suit this function and its moves."""
+        moves, width = chains.program.plan.moves, chains.walkers.points.values.shape[1]
+        users = [(m["setting"], m["size"]) for m in moves[moves["kind"] == USER]]
+        offered = [(k, proposer.size) for k, proposer in enumerate(self.proposers)]
+        if width != self.evaluator.output.width:
+            raise ValueError(
+                f"this run began with a function that gave {width} values (the log density, its "
+                f"terms and derived quantities), and this one gives {self.evaluator.output.width}"
+            )
+        if (
+            len(trace.draws) != chains.count
+            or draws > trace.draws.shape[1]
+            or not {*users} <= {*offered}
+        ):
+            raise ValueError("the saved state of this run is damaged, or was edited")
+
     def _recover(self) -> None:
         """A kernel returned with no reason given: a compiled proposal met what only Python can."""
         if not any(proposer.compiled for proposer in self.proposers):

@@ -47,6 +47,12 @@ def _mixed(word: Any, value: float) -> Any:
 
 
 @inline
+def _key(natural: Floats, k: int, value: float) -> Any:
+    """A quick hash. The value alone would not do, since a penalty is the same at many points."""
+    return _mixed(np.float64(natural[k, 0]).view(np.uint64) * GOLDEN, value)
+
+
+@inline
 def _offer(target: Target, stratum: int, key: Any, natural: Floats, k: int, value: float) -> None:
     """Put row k among the points tried, if its hash is the least that its slot has seen."""
     slot = np.int64(key) & (target.hashes.shape[1] - 1)
@@ -75,7 +81,7 @@ def evaluate(target: Target, natural: Floats, values: Floats, first: int, last: 
         done += _call_rows(target.compiled, target.context, natural, values, first, last)
         k = first
         while k < done and abs(values[k, 0]) < PENDING:
-            _offer(target, FINITE, _mixed(GOLDEN, values[k, 0]), natural, k, values[k, 0])
+            _offer(target, FINITE, _key(natural, k, values[k, 0]), natural, k, values[k, 0])
             k += 1
         if k == last:
             target.tally[0] += last - first
@@ -91,8 +97,8 @@ def _tally(target: Target, natural: Floats, values: Floats, first: int, last: in
         value = values[k, 0]
         failed = value != value
         if value != PENDING:
-            key = _mixed(GOLDEN, value if value > -np.inf else 0.0)
-            for i in range(0 if value > -np.inf else natural.shape[1]):
+            key = _key(natural, k, value if value > -np.inf else 0.0)
+            for i in range(1, 1 if value > -np.inf else natural.shape[1]):
                 key = _mixed(key, natural[k, i])
             stratum = FINITE if value > -np.inf else UNDEFINED if failed else IMPOSSIBLE
             _offer(target, stratum, key, natural, k, value)

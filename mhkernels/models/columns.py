@@ -1,6 +1,7 @@
 """Columns as users hold them, read as plain floats or as categories."""
 
 import numbers
+import re
 from decimal import Decimal
 from typing import Any
 
@@ -8,10 +9,13 @@ import numpy as np
 import pandas as pd
 
 from mhkernels.arrays import Floats
-from mhkernels.exceptions import DataWarning, warn
 
 Column = Floats | pd.Categorical
 LEAST_NUMERIC_LEVELS = 10
+PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+# As people write them: "1,5", "1 200", "$3.50", "12%", "<0.01".
+NUMBER = re.compile(r"\s*[<>]?[-+\u2212]?[$€£]?\s?[.,]?\d[\d.,' \u00a0]*([eE][-+]?\d+)?[%€]?\s*")
+MISSING = re.compile(r"\W*(n\W?[ad]|nan|null|missing|unknown)?\W*", re.IGNORECASE)
 
 
 def read_column(values: Any, name: str) -> Column:
@@ -62,20 +66,23 @@ def numeric(column: Column, name: str) -> Floats:
 
 
 def _not_numbers(column: pd.Categorical) -> list[Any]:
-    levels = pd.Series(column.categories, dtype=object)
-    parsed = pd.to_numeric(levels.astype(str).str.replace(",", ""), errors="coerce")
-    return list(levels[parsed.isna()])
+    return [level for level in column.categories if not NUMBER.fullmatch(str(level))]
 
 
-def warn_if_numbers_as_text(column: pd.Categorical, name: str) -> None:
-    """One stray "n/a" in a file turns a column of numbers into text."""
-    levels, strays = len(column.categories), _not_numbers(column)
-    if levels >= LEAST_NUMERIC_LEVELS and len(strays) < levels / 4:
-        blame = f", perhaps because of {strays[:3]}" if strays else ""
-        warn(
-            f"{name} looks like numbers but is text{blame}, so it is read as {levels:,} "
-            "categories. Convert it with pandas.to_numeric, or make it a category.",
-            DataWarning,
+def refuse_numbers_as_text(column: pd.Categorical, name: str) -> None:
+    """One stray "n/a" in a file, or decimal commas, turn a column of numbers into text."""
+    strays = _not_numbers(column)
+    numerals = [level for level in column.categories if NUMBER.fullmatch(level)]
+    many = len(column.categories) >= LEAST_NUMERIC_LEVELS and len(strays) < len(numerals)
+    gaps = strays and all(MISSING.fullmatch(level) for level in strays)
+    fractions = len(strays) < len(numerals) and not all(map(str.isdigit, numerals))
+    if many or (numerals and gaps) or (fractions and len(numerals) > 2):
+        odd = strays or [level for level in numerals if not PLAIN.fullmatch(level)]
+        blame = f", because of values such as {odd[:5]}" if odd else ""
+        raise ValueError(
+            f"{name} looks like numbers but is text{blame}. Convert it, as with pandas.to_numeric("
+            f'errors="coerce") or read_csv(decimal=","). If its {len(column.categories):,} values '
+            f"are meant as categories, write C({name})"
         )
 
 

@@ -15,8 +15,8 @@ from mhkernels.models.columns import (
     Column,
     numeric,
     read_column,
+    refuse_numbers_as_text,
     require_finite,
-    warn_if_numbers_as_text,
 )
 from mhkernels.parameters.layout import listing
 
@@ -139,8 +139,9 @@ def _from_formula(
         columns[alias] = column = column[rows]
         if isinstance(column, pd.Categorical) and alias in terms.predictor_columns:
             columns[alias] = column = column.remove_unused_categories()
-            if not isinstance(table[sources[alias]].dtype, pd.CategoricalDtype):
-                warn_if_numbers_as_text(column, str(sources[alias]))
+            declared = isinstance(table[sources[alias]].dtype, pd.CategoricalDtype)
+            if not declared and alias not in terms.levelled:
+                refuse_numbers_as_text(column, str(sources[alias]))
     index = table.index[rows]
     y = terms.respond(columns)
     X, labels = terms.encode(columns, len(index))

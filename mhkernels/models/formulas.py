@@ -67,7 +67,7 @@ class Terms:
         if len(left) != 1 or len(left[0].factors) != 1:
             raise ValueError(f"the formula needs one response, as in 'y ~ x', not {formula!r}")
         self._left, self._right = left, right
-        self._levelled = set(re.findall(r"\bC\((\w+)[,)]", str(right)))
+        self.levelled = set(re.findall(r"\bC\((\w+)[,)]", str(right)))
         self.response = self.restore(str(left[0].factors[0].expr))
         self.response_columns, self.predictor_columns = map(self._columns_in, (left, right))
 
@@ -146,7 +146,7 @@ class Terms:
 
     def _as_levels(self, alias: str, column: Column) -> Any:
         """Whole numbers inside C(), whose levels read better as 2 than as 2.0."""
-        if alias in self._levelled and isinstance(column, np.ndarray) and not (column % 1).any():
+        if alias in self.levelled and isinstance(column, np.ndarray) and not (column % 1).any():
             return pd.Series(list(map(int, column)))
         return column
 

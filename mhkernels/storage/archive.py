@@ -6,13 +6,14 @@ import os
 import secrets
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mhkernels import __version__
 from mhkernels.driver.run import Run
 from mhkernels.engine.chains import each
-from mhkernels.storage import npz, results, state
+from mhkernels.storage import npz, results, soundness, state
 from mhkernels.storage.place import beside, exclusive, locate
 
 FORMAT, VERSION = "mhkernels", 1
@@ -43,16 +44,25 @@ def read(path: str | os.PathLike[str]) -> Run:
         ours = False
     if not ours:
         raise ValueError(f"{path} is not a saved fit, or is damaged: it has no mhkernels metadata")
+    if type(version := metadata.get("version")) is int and version > VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, and this release reads up to {VERSION}: "
+            "upgrade mhkernels"
+        )
     try:
-        if metadata["version"] > VERSION:
-            raise ValueError(
-                f"{path} has format version {metadata['version']}, and this release reads up to "
-                f"{VERSION}: upgrade mhkernels"
-            )
-        try:
-            run = state.decode(arrays["state"], arrays["state_data"])
-        except state.Misfit:
-            return results.from_arrays(arrays, metadata)
-        return replace(run, trace=results.trace_of(arrays, run.first))
+        soundness.check(run := _run_of(arrays, metadata))
     except KeyError as error:
         raise ValueError(f"{path} is damaged: it lacks {error}") from None
+    except soundness.Unsound as part:
+        raise ValueError(f"{path} is damaged or was edited: its saved {part} do not fit") from None
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged or was edited: {error}") from error
+    return run
+
+
+def _run_of(arrays: npz.Arrays, metadata: dict[str, Any]) -> Run:
+    try:
+        run = state.decode(arrays["state"], arrays["state_data"])
+    except state.Misfit:
+        return results.from_arrays(arrays, metadata)
+    return replace(run, trace=results.trace_of(arrays, run.first))

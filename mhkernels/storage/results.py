@@ -88,7 +88,7 @@ def trace_of(arrays: Arrays, first: int) -> Trace:
 
 
 def from_arrays(arrays: Arrays, metadata: Mapping[str, Any]) -> Run:
-    """A run that shows all that the saved one did, but cannot go on."""
+    """A run that shows all that the saved one did, and needs a new warm-up to go on."""
     chains, length, _ = arrays["draws"].shape
     first = metadata["discarded"]
     settings = {name: metadata[name] for name in ("seed", "warmup", "thin", "search", "terms")}

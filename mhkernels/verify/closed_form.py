@@ -15,6 +15,7 @@ from mhkernels.verify.report import FALSE_ALARM, LEVELS, Comparison, Report, che
 LEAST_ESS = 100  # with fewer, nearly any draws would pass
 # An ESS is itself estimated, about as well as a variance is from this share of as many draws.
 FREEDOM_PER_ESS = 0.1
+LEAST_REACHED = 0.04  # or a tail with no draws at all would be discounted to nothing
 
 
 def against(fit: Any, exact: Any, *, false_alarm: float = FALSE_ALARM) -> Report:
@@ -60,7 +61,7 @@ def _compare(draws: Floats, cuts: Floats, shares: Floats, ess: float) -> list[Co
     # A chain that reaches a tail in rare, long visits overstates its ESS when it has had too few
     # of them. Without this discount, Cauchy draws failed several times too often.
     reached = np.minimum(found / expected, (1 - found) / (1 - expected))
-    discounted = size * np.sqrt(reached)
+    discounted = size * np.sqrt(np.maximum(reached, LEAST_REACHED))
     # The root of the binomial deviance is nearer to normal, in the far tails, than a z score.
     divergence = special.rel_entr(found, expected) + special.rel_entr(1 - found, 1 - expected)
     root = np.sqrt(2 * discounted * np.maximum(divergence, 0.0))

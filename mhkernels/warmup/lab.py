@@ -104,6 +104,7 @@ class Lab:
             trace = blank_trace(chains.count, length // thin, self.dimension, 1, 0)
             trace.draws[:], trace.values[:] = 0.0, 0.0
             self._journal.append(window := Window(key, chains, trace))
+        self.stepper.check_fits(window.chains, window.trace, length // thin)
         self.stepper.advance(self.space, window.chains, window.trace, length, thin, natural=False)
         return window
 

@@ -294,8 +294,9 @@ class Tuner:
 
 def beyond(space: Space, reach: Floats, point: Floats) -> bool:
     position = at_natural(space, point[None]).position[0]
-    middle = np.where(space.period, reach.mean(axis=0), 0.0)
-    position = middle + shortest(position - middle, space.period)
+    angles = np.flatnonzero((space.period > 0) & np.isfinite(reach).all(axis=0))
+    middle = reach[:, angles].mean(axis=0)
+    position[angles] = middle + shortest(position[angles] - middle, space.period[angles])
     return bool(np.any((position < reach[0]) | (position > reach[1])))
 
 

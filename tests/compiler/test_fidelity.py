@@ -163,6 +163,7 @@ def test_code_is_not_reused_for_data_whose_ravel_is_a_view():
         "np.array([int(x[0] * 200)], np.uint8)",
     ],
 )
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # as errors, they would reach the clause
 def test_a_call_that_is_made_only_for_its_exception(test):
     call = call_of(f"try: {test}\n    except Exception: return -np.inf\n    return x[1]")
     assert python_row(call, VALUE, [1.5, 2]) == -np.inf

@@ -76,9 +76,9 @@ def test_a_folder_that_cannot_be_written(monkeypatch, tmp_path):
 
 def test_size_is_bounded(monkeypatch, tmp_path):
     monkeypatch.setattr(store, "cache_folder", lambda name: tmp_path)
-    monkeypatch.setattr(store, "MAX_BYTES", 25_000)
+    monkeypatch.setattr(store, "MAX_BYTES", 5000)
     for factor in range(6):
         compile_density(vector_call(eval(f"lambda x: {factor}.25 * x[0]"), 1), VALUE)
     sizes = [path.stat().st_size for path in tmp_path.iterdir()]
     assert 0 < len(sizes) < 6
-    assert sum(sizes) <= 25_000
+    assert sum(sizes) <= 5000

@@ -222,12 +222,37 @@ def test_an_exact_fit(table):
         model.sample()
 
 
-def test_numbers_held_as_text(table):
-    table["z"] = table["z"].round().astype(str).mask(table.index == 4, "n/a")
-    with pytest.warns(mh.DataWarning, match="z looks like numbers .* because of .'n/a'"):
+@pytest.mark.parametrize(
+    ("write", "shown"),
+    [
+        (lambda z: z.round().astype(str).mask(z.index == 4, "n/a"), "n/a"),
+        (lambda z: (z > 0).astype(int).astype(str).mask(z.index == 4, "?"), r"\?"),
+        (lambda z: z.round(2).astype(str).str.replace(".", ","), r"\d,\d"),
+        (lambda z: z.abs().round(1).astype(str) + "%", r"\d%"),
+        (lambda z: z.astype(str).mask(z.index < 20, "below limit"), "below limit"),
+        (lambda z: z.astype(str), "is text"),
+    ],
+)
+def test_numbers_held_as_text(table, write, shown):
+    table["z"] = write(table["z"])
+    with pytest.raises(ValueError, match=rf"z looks like numbers .*{shown}.*C\(z\)"):
         linear("x ~ z", table)
-    with pytest.raises(TypeError, match="'n/a'"):
+    with pytest.raises(TypeError, match="z must hold numbers"):
         linear("z ~ x", table)
+
+
+@pytest.mark.parametrize(
+    ("formula", "levels", "dtype"),
+    [
+        ("x ~ C(z)", [*map(str, range(11)), "n/a"], object),
+        ("x ~ z", [*map(str, range(11)), "n/a"], "category"),
+        ("x ~ z", ["1", "2", "3+"], object),
+        ("x ~ z", ["2019", "2020", "2021"], object),
+    ],
+)
+def test_numerals_that_are_meant_as_categories(table, formula, levels, dtype):
+    table["z"] = pd.Series(np.resize(levels, len(table)), table.index, dtype)
+    assert sum("z" in name for name in linear(formula, table).names) == len(levels) - 1
 
 
 @pytest.mark.parametrize(

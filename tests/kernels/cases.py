@@ -7,8 +7,11 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from mhkernels.density.model import model_on
 from mhkernels.engine.program import ENSEMBLE_MOVES, SWEEPS, Step
 from mhkernels.kernels import state
+from mhkernels.parameters.space import read_bounds
+from mhkernels.parameters.start import read_start
 from mhkernels.proposal.fitted import Fitted
 from mhkernels.proposal.mixture import Mixture
 from mhkernels.proposal.warp import IDENTITY, Warp

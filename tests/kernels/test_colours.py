@@ -17,9 +17,8 @@ from mhkernels.warmup import tuner
 from reference.colours import ColourUpdate, log_chance
 from reference.transforms import Integer, Interval, Ordered, Space
 from reference.walker import Target
-from tests.kernels.cases import build_model
 
-from .cases import examples
+from .cases import build_model, examples
 from .twins import Twin, bounds_of
 
 

@@ -18,9 +18,8 @@ from mhkernels.parameters.layout import Layout
 from mhkernels.parameters.space import at_natural, at_positions, read_bounds
 from reference import mixture, walker
 from reference.transforms import Integer, Periodic, Simplex
-from tests.kernels.cases import build_model
 
-from .cases import cases, examples, table
+from .cases import build_model, cases, examples, table
 from .twins import bounds_of, generator
 
 INF, NAN = np.inf, np.nan

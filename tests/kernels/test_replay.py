@@ -19,9 +19,8 @@ from mhkernels.parameters.space import at_natural
 from mhkernels.warmup import tuner
 from reference.transforms import Integer, Interval, Ordered, Periodic, Simplex, Space
 from reference.walker import Target, Walker
-from tests.kernels.cases import build_model
 
-from .cases import KINDS, Case, cases, drifting, examples, log_density, numbers, steps
+from .cases import KINDS, Case, build_model, cases, drifting, examples, log_density, numbers, steps
 from .faults import FAULTS
 from .twins import Twin, bounds_of
 

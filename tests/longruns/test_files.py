@@ -99,27 +99,28 @@ def test_the_version_1_fixture_opens_whole(later_release, other_engine):
     np.testing.assert_allclose(fit["scaled"], fit["mu"] * fit["scale"][..., None])
 
 
-def test_another_engine_opens_everything_but_does_not_go_on(rich, path, other_engine):
+def test_another_engine_opens_everything_and_goes_on(rich, path, other_engine):
     rich.save(path)
     other_engine()
     old = mh.load(path)
     assert_shows_the_same(old, rich)
     assert_same_draws(old.discard(10), rich.discard(10))
     pd.testing.assert_series_equal(old.discard(10).acceptance, rich.discard(10).acceptance)
-    with pytest.raises(ValueError, match="another engine"):
-        old.extend(10, log_density=version1.log_density, derived=version1.derived)
+    with warnings.catch_warnings(action="ignore"):
+        longer = old.extend(10, log_density=version1.log_density, derived=version1.derived)
+    assert longer.draws.shape[1] == rich.draws.shape[1] + 10
+    np.testing.assert_array_equal(longer.draws[:, :-10], rich.draws)
     old.save(path)
     assert_shows_the_same(mh.load(path), rich)
 
 
-def test_another_engine_keeps_modes_and_leaves_a_checkpoint_alone(path, other_engine):
+def test_another_engine_keeps_modes_and_leaves_a_finished_checkpoint_alone(path, other_engine):
     fit = mh.sample(skewed, START, seed=1, checkpoint=path)
     before = path.read_bytes()
     other_engine()
     assert len(fit.modes) and fit.converged
     assert_shows_the_same(mh.load(path), fit)
-    with pytest.raises(ValueError, match="another engine"):
-        mh.sample(skewed, START, seed=1, checkpoint=path)
+    assert_shows_the_same(mh.sample(skewed, START, seed=1, checkpoint=path), fit)
     assert path.read_bytes() == before
 
 
@@ -134,8 +135,7 @@ def test_unknown_classes_and_fields_are_never_built(rich, path, old, new):
     rewrite(path, state=np.frombuffer(text.replace(old, new), np.uint8))
     fit = mh.load(path)
     assert_shows_the_same(fit, rich)
-    with pytest.raises(ValueError, match="another engine"):
-        fit.extend(1, log_density=version1.log_density)
+    assert fit._run.tuning is None
 
 
 class Trap:

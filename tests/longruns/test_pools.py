@@ -167,6 +167,38 @@ def test_threads_of_a_dask_worker_do_not_share_the_function():
         assert_same_draws(sample(Stateful(), pool=client, **SHORT), sample(**SHORT))
 
 
+SCRATCH = np.zeros(2)
+
+
+def through_a_global(x):
+    SCRATCH[:] = x
+    time.sleep(0.005)
+    return skewed(SCRATCH)
+
+
+def test_nor_do_they_share_a_module():
+    with dask_client(workers=1, threads=4) as client:
+        assert_same_draws(sample(through_a_global, pool=client, **SHORT), sample(**SHORT))
+
+
+def test_a_pool_of_threads_that_garbles_a_global_takes_turns(threads):
+    with pytest.warns(mh.DensityWarning, match="take turns"):
+        fit = sample(through_a_global, pool=threads, **SHORT)
+    assert_same_draws(fit, sample(**SHORT))
+
+
+def sleeps_in_the_tail(x):
+    time.sleep(1000 * (x[0] > 3))
+    return skewed(x)
+
+
+def test_a_timeout_frees_a_hung_worker_and_names_the_point(executor):
+    sample(sleeps_in_the_tail, pool=executor, **SHORT | {"draws": 1})  # starts the workers
+    fit = sample(sleeps_in_the_tail, pool=executor, timeout=1.5, **SHORT | {"draws": 10**6})
+    assert "had not returned at x[0]=3" in fit.problems[0].replace("=4", "=3")
+    assert_same_draws(sample(pool=executor, **SHORT), sample(**SHORT))
+
+
 def held_by_worker():
     return len(worker._HELD)
 

@@ -1,3 +1,4 @@
+import re
 import sys
 import types
 
@@ -156,8 +157,36 @@ def test_a_function_that_needs_jax_arrays_gets_them():
     ],
 )
 def test_harm_from_single_precision_is_named(function, start, named):
-    with pytest.warns(mh.DensityWarning, match=f"float32.*{named}"):
-        sample(function, start, moves=mh.RandomWalk(scale=1.0), draws=200)
+    fit = sample(function, start, moves=mh.RandomWalk(scale=1.0), draws=200)
+    assert re.search(f"float32.*{named}", " ".join(fit.problems))
+
+
+def normal(x):
+    return -0.5 * x[:, 0] ** 2
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (normal(x) - 2e6).astype(np.float32),
+        lambda x: (normal(x) - 4e6).astype(np.float32) + np.float32(4e6),
+        lambda x: (normal(x) - 4e6).astype(np.float32).astype(float) + 4e6,
+        lambda x: (normal(x) - 4e6).astype(np.float32) - x[:, 0] ** 2 / 300,
+        lambda x: normal(x) - 1e15,
+    ],
+)
+def test_coarse_rounding_alone_denies_convergence(function):
+    fit = mh.sample(function, [0.0], vectorized=True, moves=mh.RandomWalk(2.4), seed=1)
+    assert len(fit.problems) == 1 and "rounds its log density" in fit.problems[0]
+
+
+def test_fine_rounding_does_not():
+    options = {"vectorized": True, "moves": mh.RandomWalk(2.4), "seed": 1}
+    assert mh.sample(lambda x: normal(x).astype(np.float32), [0.0], **options).converged
+    assert mh.sample(lambda x: normal(x) - abs(x[:, 0]) - 1e9, [0.0], **options).converged
+    with pytest.warns(mh.DensityWarning, match="float32"):
+        fit = mh.sample(lambda x: (normal(x) - 2e5).astype(np.float32), [0.0], **options)
+    assert fit.converged
 
 
 def test_a_library_that_takes_only_its_own_arrays(monkeypatch):

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numba.core.registry import cpu_target
 
 from mhkernels.compiler import lookups
+from mhkernels.compiler.machine import processor
 from mhkernels.compiler.recipe import LANES
 from mhkernels.compiler.translate import dtypes, known, numbers, sizes
 from mhkernels.compiler.translate.memory import (
@@ -285,7 +285,7 @@ def _stretches(length: Size) -> list[tuple[Size, Size, tuple[str, ...]]]:
     as several vectors, so it is masked instead on CPUs where masks are free.
     """
     short = isinstance(length, int) and length < BLOCK
-    if "+avx512f" not in cpu_target.target_context.codegen().magic_tuple()[2]:
+    if "+avx512f" not in processor()[1]:
         return [(0, length, (ROLLED,) if short else ())]
     if short:
         return [(0, length, (ROLLED, MASKED))]

@@ -80,7 +80,7 @@ class Pile:
         return self.rows
 
     def _holds(self, dtype: np.dtype[Any]) -> Fact:
-        return "floats", (*self.site, dtype.name)
+        return "holds", (*self.site, dtype.name)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,12 +14,10 @@ from mhkernels.compiler.translate.code import Code
 # A place in the program: the position in each function of the call stack.
 Site = tuple[Any, ...]
 # "stored": this array needs memory. "written": this result is changed later, so it cannot be data.
-# "growing": this list's length is not fixed. "floats": it holds floats among its integers.
+# "growing": this list's length is not fixed. "holds": it holds items of this dtype.
 # "unrolled": this loop needs a constant counter. "rolled": it is too long to unroll by choice.
 # "peeled": its first pass differs in types from the others.
-Fact = tuple[
-    Literal["stored", "written", "growing", "floats", "unrolled", "rolled", "peeled"], Site
-]
+Fact = tuple[Literal["stored", "written", "growing", "holds", "unrolled", "rolled", "peeled"], Site]
 
 
 class Unsupported(Exception):
