@@ -26,7 +26,7 @@ from mhkernels.warmup.search import Search, random_integers
 RARELY = 0.02  # the share of draws at other values, below which an integer hardly moves
 # A side is missed if its odds seem above the first, and that many times its share of the draws.
 NEGLIGIBLE, EXCESS = 0.005, 20.0
-CHAINS, SWEEPS, FLIPS = 4, 80, 12
+CHAINS, APPROACH, SWEEPS, FLIPS = 4, 40, 60, 12
 LEAST_SIDES, MOST_SIDES = 12, 64
 MOST_PARTNERS, SCATTERED = 250, 32
 MOST_CLIMBED, FEW_FOR_TERMS = 30, 24  # parameters
@@ -116,7 +116,7 @@ class _Scales:
             structure.widen(self.homes[0], sd)
         on, colours = lab.movable, structure.colours(lab.movable) if structure else ()
         self.sweep = Step(BACTRIAN_SWEEP, "", on, sd[on], BACTRIAN_ACCEPTANCE, colours=colours)
-        self.cost = self.sweep.cost * CHAINS * SWEEPS
+        self.cost = self.sweep.cost * CHAINS * (SWEEPS + APPROACH)
         self.control = self._fit(self.homes)
 
     def beside(self, side: _Side) -> float:
@@ -128,7 +128,7 @@ class _Scales:
         with self._pinned(side):
             if (starts := self._starts(side)) is None:
                 return None
-            fit = self._fit(starts)
+            fit = self._fit(self._improved(starts))
         control = self.control
         widening = fit.log_widths - np.median(control.log_widths, axis=0)
         volume = np.sum(widening * (abs(widening) > CHANGED), axis=1)
@@ -181,16 +181,22 @@ class _Scales:
             return None
         picks = np.resize(np.argsort(-heights)[:usable], CHAINS)
         picks[2:] = np.where(heights[2:CHAINS] > -np.inf, np.arange(2, CHAINS), picks[2:])
-        starts = tried[picks]
+        return tried[picks]
+
+    def _improved(self, starts: Floats) -> Floats:
+        """Each chain's best point in a first run, where other integers can follow; and a climb."""
+        lab, first = self.lab, self._fit(starts, APPROACH)
+        starts = first.positions[np.arange(CHAINS), first.heights.argmax(axis=1)]
+        best = int(first.heights.max(axis=1).argmax())
         if 0 < len(self.continuous) <= MOST_CLIMBED and lab.model.repeatable:
-            search = Search(lab.log_target, lab.space, self.continuous, rng)
-            for mode in search.run(starts[:1], heights[picks[:1]], disperse=False)[:1]:
-                starts[0] = mode.position if mode.regular else starts[0]
+            search = Search(lab.log_target, lab.space, self.continuous, lab.rng)
+            for mode in search.run(starts[[best]], first.heights.max()[None], disperse=False):
+                starts[best - 1] = mode.position if mode.regular else starts[best - 1]
         return starts
 
-    def _fit(self, starts: Floats) -> _Fit:
+    def _fit(self, starts: Floats, sweeps: int = SWEEPS) -> _Fit:
         lab = self.lab
-        window = lab.run([[(self.sweep, 1.0)]], lab.points(starts), None, SWEEPS, 0.7)
+        window = lab.run([[(self.sweep, 1.0)]], lab.points(starts), None, sweeps, 0.7)
         trace, steps = window.trace, np.zeros_like(starts)
         steps[:, lab.movable] = window.chains.walkers.scale
         steps[:, self.whole] = 0.0

@@ -30,10 +30,11 @@ def measure_rounding(run: Run, lab: Lab, positions: Floats) -> float:
     levels, size = np.unique(values), SINGLE * float(np.median(abs(values)))
     single = lab.model.evaluator.backend.single
     if single or (lab.model.density.vectorized and len(levels) >= MANY_LEVELS):
-        gaps = np.diff(levels)
-        lattice = len(gaps) and np.frexp(gaps.min())[0] == 0.5 and not np.any(gaps % gaps.min())
-        if lattice or single:
-            return max(size * single, float(gaps.min()) if lattice else 0.0)
+        gaps = np.diff(levels) if len(levels) > 1 else np.array([np.nan])
+        on_lattice = np.frexp(gaps.min())[0] == 0.5 and not np.any(gaps % gaps.min())
+        step = max(size * single, float(gaps.min()) if on_lattice else 0.0)
+        if single or step > NOTICEABLE:
+            return step
     if size < COARSE / 2:
         return 0.0
     # High differences along a line are all noise, but for a few at kinks (Moré and Wild 2011).

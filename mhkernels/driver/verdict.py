@@ -79,7 +79,7 @@ def judge(run: Run, ess: float | None, examine: Callable[[], None] | None = None
         )
     faults = [fault for fault in faults if fault]
     doubts = _doubts(run, still, settled)
-    verdict.hopeless = bool(faults) and not verdict.problems
+    verdict.hopeless = bool(faults or (doubts and still.all())) and not verdict.problems
     verdict.doubtful = settled and bool(doubts)
     verdict.problems += guards + faults + doubts
     return verdict
