@@ -12,7 +12,7 @@ from mhkernels.density.compilation import agree, give_up, rows_agree
 from mhkernels.density.evaluator import Evaluator
 
 LEAST_REPLAYED = 6  # of each stratum; more follow while they are quick
-QUICK_SECONDS, TIME_SHARE = 0.001, 0.03
+TIME_SHARE = 0.02
 DEPTH = 30.0  # this far below the lowest result, any log density is a rejection
 NUDGES = np.array([2, 8, 32, 128])  # in units of the last place
 NOISE_FACTOR = 30.0
@@ -55,7 +55,7 @@ def _wrong_rejection(evaluator: Evaluator, inside: Floats, lowest: float) -> str
     if not len(tried := evaluator.tried.fresh()):
         return None
     began = time.perf_counter()
-    until = began + max(QUICK_SECONDS, TIME_SHARE * (began - evaluator.created))
+    until = began + TIME_SHARE * (began - evaluator.created)
     for turn, row in _in_turns(tried):
         if turn >= LEAST_REPLAYED and time.perf_counter() > until:
             break

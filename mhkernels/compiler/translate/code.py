@@ -86,6 +86,7 @@ class Code:
         self._tag_root = self.metadata('!"memory"')
         self.words = POLL_WORD + 1
         self.loops = 0  # how many have been written
+        self.recursions: list[tuple[Block, Block]] = []  # the block before, and the header
         self.scalars: dict[str, tuple[Callable[..., Any], int]] = {}
         self.blocks: list[Block] = []
         self.prologue = Block("entry")

@@ -21,6 +21,7 @@ from mhkernels.compiler.translate.code import Code
 from mhkernels.compiler.translate.containers import entries_of, members_of
 from mhkernels.compiler.translate.known import root
 from mhkernels.compiler.translate.memory import Buffer, check_copies
+from mhkernels.compiler.translate.overlap import overlap_sums
 from mhkernels.compiler.translate.reductions import Accumulator
 from mhkernels.compiler.translate.sizes import Size, Sizes
 from mhkernels.compiler.translate.state import DeadEnd, Fact, Interpreter, Unsupported, now
@@ -98,6 +99,7 @@ def _translate_once(task: Task) -> None:
         error.place = now.last_dead_end
         raise error
     check_copies()
+    overlap_sums()
 
 
 def _is_rejection(result: Any) -> bool:

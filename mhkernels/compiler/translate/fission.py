@@ -92,7 +92,7 @@ class Body:
         return []
 
 
-def _straight_run(start: Block, header: Block) -> list[Block]:
+def straight_run(start: Block, header: Block) -> list[Block]:
     by_label = {block.label: block for block in now.code.blocks}
     blocks = [start]
     while (ending := blocks[-1].ending) != f"br label %{header.label}":
@@ -107,7 +107,7 @@ def split(before: Block, header: Block, is_last: Number, polls: bool) -> bool:
     """Rewrite the loop, if it can be and that pays. `is_last` is true on its last pass."""
     code = now.code
     start = next(b for b in code.blocks if header.ending.endswith(f"label %{b.label}"))
-    if not (blocks := _straight_run(start, header)):
+    if not (blocks := straight_run(start, header)):
         return False
     body = Body(header, blocks)
     totals = {name: chain for name in body.variables if (chain := body.total(name))}
@@ -162,7 +162,7 @@ def _rewrite(work: Deferred, before: Block, latch: Block, is_last: Number, polls
             code.poll()
 
 
-def _replay(
+def replay(
     lines: list[Line], buffers: dict[str, Buffer], at: Number, names: dict[str, str]
 ) -> None:
     """Write the lines again. `names` gains the new name of each value that they make or load."""
@@ -186,7 +186,7 @@ def _compute(work: Deferred, saved: dict[str, Buffer], count: Number) -> dict[st
     passed.set(True)
     with now.code.loop("0", count.name, ()) as counter:
         at, names = Number(counter, numbers.INT), dict[str, str]()
-        _replay(terms, saved, at, names)
+        replay(terms, saved, at, names)
         for name, buffer in results.items():
             buffer.store(at, Number(names[name], numbers.FLOAT))
         for check in checks:
@@ -198,4 +198,4 @@ def _compute(work: Deferred, saved: dict[str, Buffer], count: Number) -> dict[st
 def _add_up(work: Deferred, buffers: dict[str, Buffer], count: Number) -> None:
     with now.code.loop("0", count.name, ()) as counter:
         names = {name: now.code.emit(f"load double, ptr {at}") for name, at in work.totals.items()}
-        _replay(work.sums, buffers, Number(counter, numbers.INT), names)
+        replay(work.sums, buffers, Number(counter, numbers.INT), names)

@@ -258,7 +258,11 @@ class Frame:
         for path in again:
             join.enter(path, header, self._began)
             latches.append(now.code.block)
-        if not (is_last and fission.split(before, header, is_last, polls)) and polls:
+        if is_last and fission.split(before, header, is_last, polls):
+            return
+        if is_last and not polls:
+            now.code.recursions.append((before, header))
+        if polls:
             for now.code.block in latches:
                 now.code.poll()
                 now.code.jump(header)
