@@ -207,6 +207,22 @@ def test_from_a_fresh_process(fresh_process, figure):
     figure("the same on the very first run, s", first, at_most=20)
 
 
+def test_memory_levels_off(tmp_path, figure):
+    script = """
+import resource
+import mhkernels as mh
+
+for k in range(300):
+    mh.grid(eval(f"lambda x: -{k}.5 * x * x"), [0.0, 1.0], compile=True)
+    if k in (99, 299):
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+    environment = os.environ | {"MHKERNELS_CACHE": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment)
+    early, late = map(int, printed.split())
+    figure("MB kept for each density, from the 100th to the 300th", (late - early) / 1024 / 200)
+
+
 def test_import(fresh_process, figure):
     ours, numbas = (
         min(fresh_process(f"import numba; {statement}") for _ in range(5))

@@ -55,7 +55,11 @@ def object_code(text: str, scalars: Mapping[str, tuple[Callable[..., Any], int]]
             module.link_in(library)
             module.verify()
             with binding.create_pass_builder(target, options) as passes:
-                passes.getModulePassManager().run(module, passes)
+                manager = passes.getModulePassManager()
+                manager.run(module, passes)
+                # Its own `close` finds the `_dispose` of another base class, and leaks 0.1 MB.
+                binding.NewPassManager._dispose(manager)
+                manager.detach()
             return bytes(target.emit_object(module))
 
 

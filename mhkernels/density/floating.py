@@ -41,6 +41,7 @@ class FloatingErrors:
         while filters and filters[-1][0] != "error":
             filters.pop()
         special: dict[str, str] = getattr(sys.modules.get("scipy.special"), "geterr", dict)()
+        special.pop("memory", None)  # raised by default, and no fault of a number
         raises = "raise" in (*modes.values(), *special.values())
         return cls(modes, tuple(filters), raises or bool(filters))
 

@@ -66,7 +66,11 @@ class Loaded:
         """Begin a run, or else refuse one that other moves, or another function, began."""
         if self.job.moves is None:
             self.recipe = described(run.settings.moves, run.space) or self.recipe
-        if self.recipe.describe() != run.settings.moves:
+        # Once tuned, even a move of the user's own class is data, unless it is a proposal.
+        holds_code = any(move[0] == "Proposal" for turn in run.settings.moves for move in turn)
+        tuned = run.tuning is not None and run.short_budget is None
+        needed = self.job.moves is not None or holds_code or not tuned
+        if needed and self.recipe.describe() != run.settings.moves:
             raise ValueError("to go on, this run needs the same moves= that it began with")
         if run.begun:
             self._check_same_function(run)

@@ -82,8 +82,8 @@ def weigh_rivals(run: Run, lab: Lab, draws: Floats, positions: Floats) -> dict[i
         if weighed[0] > side.bar:
             found[side.column] = (
                 f"The chains {'hardly' if side.share else 'never'} moved in {labels[side.column]} "
-                f"from {side.value:g}, yet another value has weight once the rest change with it, as at "
-                f"{run.layout.describe(weighed[1])}. Sum the integers out, or give a "
+                f"from {side.value:g}, yet another value has weight once the rest change with it, "
+                f"as at {run.layout.describe(weighed[1])}. Sum the integers out, or give a "
                 "mh.Proposal that makes such changes together."
             )
             break
@@ -181,7 +181,7 @@ class _Scales:
             return None
         picks = np.resize(np.argsort(-heights)[:usable], CHAINS)
         picks[2:] = np.where(heights[2:CHAINS] > -np.inf, np.arange(2, CHAINS), picks[2:])
-        return tried[picks]
+        return np.asarray(tried[picks])
 
     def _improved(self, starts: Floats) -> Floats:
         """Each chain's best point in a first run, where other integers can follow; and a climb."""

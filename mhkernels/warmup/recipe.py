@@ -119,7 +119,7 @@ def read_moves(moves: Any, layout: Layout, space: Space) -> Recipe:
 
 
 def described(turns: list[list[list[Any]]], space: Space) -> Recipe | None:
-    """The recipe that `Recipe.describe` wrote down, or None if it held a user's own proposal."""
+    """The recipe that `Recipe.describe` wrote down, or None if it held code of the user's."""
     left, given = movable(space), list[list[Entry]]()
     for turn in turns:
         given.append([])

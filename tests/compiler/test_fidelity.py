@@ -163,7 +163,6 @@ def test_code_is_not_reused_for_data_whose_ravel_is_a_view():
         "np.array([int(x[0] * 200)], np.uint8)",
     ],
 )
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # as errors, they would reach the clause
 def test_a_call_that_is_made_only_for_its_exception(test):
     call = call_of(f"try: {test}\n    except Exception: return -np.inf\n    return x[1]")
     assert python_row(call, VALUE, [1.5, 2]) == -np.inf
@@ -263,3 +262,14 @@ def test_an_installed_package_still_compiles_and_may_be_the_model(tables):
     agrees(lambda x: tables.square(x[0]), [[3.0]])
     with pytest.raises(CompileError, match=r"__init__\.py, line 16: calling print"):
         compile_density(vector_call(tables.Table().total, 1), VALUE)
+
+
+@pytest.mark.parametrize(
+    "made", ["np.array(x[0])", "np.zeros(())", "np.where(x[0] > 1, 1.0, x[0])"]
+)
+def test_an_array_of_no_axes_is_changed_under_every_name(made):
+    for keep, kept in (("b = a", "b"), ("b = [a]", "b[0]")):
+        call = call_of(f"a = {made}; {keep}\n    for y in Y: a += y * x[1]\n    return {kept}")
+        with pytest.raises(CompileError, match="no axes"):
+            compile_density(call, VALUE)
+    assert not compare(call_of(f"a = {made}; a += x[1]; return a"), POINTS)

@@ -441,7 +441,6 @@ def handled_exception_is_not_compiled(x):
 
 
 @pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # as errors, they would reach handlers
 def test_matches_python(function):
     agrees(function, POINTS)
 

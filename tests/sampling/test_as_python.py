@@ -151,3 +151,14 @@ class Quantity(np.ndarray):
 def test_a_start_with_a_unit(hold):
     with pytest.raises((TypeError, ValueError), match="unit"):
         mh.sample(lambda x: -np.sum(x * x), hold(np.array(43.0).view(Quantity)))
+
+
+def test_by_default_an_except_clause_compiles():
+    def log_density(x):
+        try:
+            return -x * x
+        except Exception:
+            return -np.inf
+
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        assert mh.sample(log_density, 0.0, seed=1).compiled

@@ -35,6 +35,7 @@ from mhkernels.compiler.translate.values import (
     List,
     Method,
     Native,
+    Number,
     Partial,
     Unordered,
     Value,
@@ -48,6 +49,7 @@ Kwargs = dict[str, Any]
 OUR_LIBRARY = "mhkernels.compiler.library"
 # If the function goes on to write into one of these, filling it is cheaper than copying it.
 FILLERS = {f"numpy.{a}{b}" for a in ("zeros", "ones", "empty", "full") for b in ("", "_like")}
+ARRAY_MAKERS = FILLERS | {f"numpy.{a}" for a in ("array", "asarray", "asanyarray", "copy", "where")}
 FAMILIES = {"scipy.stats": "distribution", "scipy.interpolate": "curve", "scipy.sparse": "sparse"}
 ITERATING_METHODS = ("itertuples", "iterrows", "items")
 
@@ -189,7 +191,10 @@ def _call_outside(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return RULES["series.function"](function, name, args, kwargs)
     if isinstance(function, np.ufunc) and name not in RULES and name not in LIBRARY:
         return _by_rule("ufunc.__call__", (function, *args), kwargs, name)
-    return _by_rule(name, args, kwargs)
+    result = _by_rule(name, args, kwargs)
+    if name in ARRAY_MAKERS and isinstance(result, Number):
+        now.no_axes.append(result := replace(result))
+    return result
 
 
 def _is_data_call(args: Args, kwargs: Kwargs, lists: bool = True) -> bool:

@@ -157,6 +157,20 @@ def _on_sequences(symbol: str, first: Any, second: Any) -> Any:
     raise Unsupported(f"`{symbol}` between {noun(first)} and {noun(second)}")
 
 
+def _is_shared_array_of_no_axes(target: Any) -> bool:
+    """We hold such an array as a number, which has no identity."""
+    fixed = type(today(target)) is np.ndarray and not target.value.ndim
+    if not (fixed or any(target is each for each in now.no_axes)):
+        return False
+    held = [*now.heap.values(), *(frame.variables for frame in now.frames)]
+    names = 0
+    while held:
+        names += (item := held.pop()) is target
+        if isinstance(item, dict | tuple | list):
+            held += item.values() if isinstance(item, dict) else item
+    return names > 1 and now.frames[-1].is_users
+
+
 def _in_place(symbol: str, target: Any, other: Any) -> Any:
     if isinstance(target, Labelled):
         result = by_symbol(symbol, target, other)
@@ -169,6 +183,8 @@ def _in_place(symbol: str, target: Any, other: Any) -> Any:
         return target
     if type(today(target)) is np.ndarray and not target.value.ndim and maker(target) is None:
         note_write(target)
+    if _is_shared_array_of_no_axes(target):
+        raise Unsupported(f"`{symbol}=` on an array of no axes that has another name")
     if isinstance(target, Known) and not numbers.is_number(target):
         if not isinstance(target.value, tuple):
             note_write(target)

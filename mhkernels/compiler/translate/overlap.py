@@ -32,7 +32,7 @@ class Sum(NamedTuple):
 
     terms: list[Line]  # its body, up to the last term
     term: str
-    index: str
+    at: str  # its index
     counter: str  # the addresses of its variables
     total: str
     stop: str
@@ -85,11 +85,11 @@ def _written(body: list[Line], found: Sum) -> list[str]:
         return made.get(access.operands[-1], "").rpartition(" ")[2]
 
     stores = [line for line in body if not line.result and TAG.search(line.text)]
-    positions = []
+    positions: list[str] = []
     for load in found.terms:
         own = [store for store in stores if TAG.findall(store.text) == TAG.findall(load.text)]
         # An integer that is not yet written might be used as an index.
-        plain = "= load double" in load.text and _is_near(position(load), found.index, made)
+        plain = "= load double" in load.text and _is_near(position(load), found.at, made)
         if own and not plain:
             return []
         positions += map(position, own)
@@ -149,7 +149,7 @@ def _rewrite(
         with code.when(numbers.compare("le", last, stop).name):
             with code.loop("0", str(LANES), (ROLLED,)) as offset:
                 at = numbers.add(first, Number(offset, numbers.INT))
-                replay(found.terms, {}, at, own := names | {found.index: at.name})
+                replay(found.terms, {}, at, own := names | {found.at: at.name})
                 operands = f"double {total.get().name}, {own.get(found.term, found.term)}"
                 total.set(Number(code.emit(f"fadd reassoc contract {operands}"), numbers.FLOAT))
             done.set(last)

@@ -72,6 +72,7 @@ class Translation:
         self.copies: dict[tuple[Any, Any], tuple[float, str]] = {}
         self.sweep = 0  # Which loop of ours is being written, or 0.
         self.elements: dict[Any, Any] = {}  # What its body has computed so far.
+        self.no_axes: list[Any] = []  # Numbers that Python has as arrays, which `+=` changes.
         self.newly_written: set[Site] = set()
         self.last_dead_end: str | None = None
         self._clock = itertools.count(1)
