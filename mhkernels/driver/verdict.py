@@ -308,8 +308,9 @@ def advice(run: Run, verdict: Verdict) -> list[str]:
         tips.append(tip)
     lines = [f"Next: {', or '.join(tips)}."]
     # A run that was merely cut short needs no talk of a faulty model.
+    judged = run.kept - run.first >= LEAST_DRAWS
     slow = verdict.ess < SLOW_MIXING * run.rows.values[..., 0].size
-    if not run.settings.moves and (slow or verdict.suspect or verdict.r_hat > 1.1):
+    if not run.settings.moves and (slow or verdict.suspect or verdict.r_hat > 1.1) and judged:
         lines.append(
             "If that does not help, those parameters are possibly improper or unidentified (give "
             "them priors), in separate modes (try moves=mh.Tempering()), or in a funnel or a "
