@@ -10,7 +10,7 @@ import zlib
 import numpy as np
 
 from mhkernels.arrays import Floats, Words
-from mhkernels.kernels.evaluate import FINITE, IMPOSSIBLE, UNDEFINED
+from mhkernels.kernels.evaluate import BARS, FINITE, IMPOSSIBLE, UNDEFINED
 
 MOST_SLOTS, MOST_VALUES = 64, 2**18  # in each stratum
 EMPTY = np.iinfo(np.uint64).max
@@ -29,7 +29,8 @@ class Tried:
     def table(self, thread: int) -> tuple[Words, Floats]:
         """The hashes and rows that one thread fills."""
         if thread not in self._tables:
-            self._tables[thread] = np.full(self._shape[:2], EMPTY), np.empty(self._shape)
+            hashes = np.full((BARS + 1, self._shape[1]), EMPTY)
+            self._tables[thread] = hashes, np.empty(self._shape)
         return self._tables[thread]
 
     def offer(self, point: Floats, value: float) -> None:
@@ -58,6 +59,6 @@ class Tried:
         """In each slot, the row with the least hash if that is below the bar, which it lowers."""
         found = {}
         for hashes, rows in self._tables.values():
-            for place in zip(*np.nonzero(hashes < bar), strict=True):
+            for place in zip(*np.nonzero(hashes[:BARS] < bar), strict=True):
                 bar[place], found[place] = hashes[place], rows[place]
         return np.array([found[place] for place in sorted(found)]).reshape(-1, self._shape[2])

@@ -15,6 +15,7 @@ from mhkernels.kernels.state import Points, Target
 # thereby replayed in Python.
 PENDING = np.inf
 UNDEFINED, IMPOSSIBLE, FINITE = range(3)  # strata of the points tried: NaN, -inf and the rest
+BARS = 3  # a further row of hashes, whose first is the greatest among the finite points
 GOLDEN, HALF_WORD = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 
@@ -60,6 +61,10 @@ def _offer(target: Target, stratum: int, key: Any, natural: Floats, k: int, valu
         target.hashes[stratum, slot], target.tried[stratum, slot, 0] = key, value
         for i in range(natural.shape[1]):
             target.tried[stratum, slot, 1 + i] = natural[k, i]
+        bar = np.uint64(0)
+        for other in range(target.hashes.shape[1]):
+            bar = max(bar, target.hashes[FINITE, other])
+        target.hashes[BARS, 0] = bar
 
 
 @inline
@@ -72,18 +77,18 @@ def request(points: Points, k: int, log_jacobian: float) -> None:
 @inline
 def evaluate(target: Target, natural: Floats, values: Floats, first: int, last: int) -> bool:
     """Evaluate the pending rows among first..last. False means that the kernel must return."""
-    # The usual case first: one call, and every value is an ordinary one.
+    # The usual case first: one call, and every value is an ordinary one that is not sampled.
     # Loops that may end early stay scalar, and a vector load of values just stored would stall.
     done = k = first
     while k < last and values[k, 0] == PENDING:
         k += 1
     if k == last and target.compiled:
         done += _call_rows(target.compiled, target.context, natural, values, first, last)
-        k = first
+        k, least = first, ~np.uint64(0)
         while k < done and abs(values[k, 0]) < PENDING:
-            _offer(target, FINITE, _key(natural, k, values[k, 0]), natural, k, values[k, 0])
+            least = min(least, _key(natural, k, values[k, 0]))
             k += 1
-        if k == last:
+        if k == last and least >= target.hashes[BARS, 0]:
             target.tally[0] += last - first
             return bool(target.halt[0] == 0)
         if done < last:

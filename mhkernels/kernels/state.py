@@ -67,7 +67,7 @@ class Target(NamedTuple):
     halt: Ints  # (1,): nonzero asks kernels to return
     tally: Ints  # (2,): points evaluated, and NaNs among them
     example: Floats  # (d,): the first point that gave NaN
-    hashes: Words  # (3, slots): see density/tried.py
+    hashes: Words  # (4, slots): see density/tried.py
     tried: Floats  # (3, slots, 1 + d)
 
 
