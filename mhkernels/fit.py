@@ -40,12 +40,16 @@ class Fit:
     """Draws from `mh.sample`, with what is known about them. It never changes."""
 
     def __init__(self, run: Run, job: Job | None = None) -> None:
+        if "findings" not in vars(run):
+            run = import_module("mhkernels.storage.pickles").migrated(run)
         self._run, self._job = run, job
         self._summaries: dict[float, pd.DataFrame] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Functions and pools stay behind, as they do in a saved file."""
-        return Fit, (self._run.fork(),)
+        """A pickle holds what a saved file does, and so opens in later releases too."""
+        from mhkernels.storage.archive import arrays_of
+
+        return _unpickled, (arrays_of(self._run),)
 
     @property
     def draws(self) -> Floats:
@@ -258,6 +262,13 @@ class Fit:
         if (table := self._shown()) is not None:
             lines.append(table.to_html(max_rows=MOST_ROWS_SHOWN, float_format=_short))
         return "\n".join(lines)
+
+
+def _unpickled(arrays: dict[str, Any]) -> Fit:
+    """Pickles name this function, so it keeps its name and its module."""
+    from mhkernels.storage.archive import run_of
+
+    return Fit(run_of(arrays, "the pickle"))
 
 
 def _short(value: float) -> str:

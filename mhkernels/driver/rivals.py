@@ -192,7 +192,7 @@ class _Scales:
             search = Search(lab.log_target, lab.space, self.continuous, lab.rng)
             for mode in search.run(starts[[best]], first.heights.max()[None], disperse=False):
                 starts[best - 1] = mode.position if mode.regular else starts[best - 1]
-        return starts
+        return np.asarray(starts)
 
     def _fit(self, starts: Floats, sweeps: int = SWEEPS) -> _Fit:
         lab = self.lab

@@ -220,7 +220,7 @@ def _pack_matrices(steps: list[Step], moves: np.ndarray) -> tuple[Mixtures, Warp
     starts = np.cumsum([0, *(len(fit.mixture.weight) for fit in fits)])
     count = starts[-1] + len(walks)
     square = (count, size, size)
-    shapes = [square[:2], square[:2], square, square, count, count, count]
+    shapes = [square[:2], square, square, count, count, count, square[:2]]
     mixtures = Mixtures(*(np.zeros(shape) for shape in shapes))
     drivers = max((fit.warp.drivers for fit in fits), default=0)
     pad = (len(fits), size) if drivers else (0, 0)

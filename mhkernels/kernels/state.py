@@ -100,12 +100,12 @@ class Mixtures(NamedTuple):
     """The Student-t components of all fitted proposals, and the factors of random walks."""
 
     mean: Floats  # (components, size)
-    period: Floats  # as in `Space`
     factor: Floats  # (components, size, size): Cholesky factors, as triangular.py stores them
     inverse: Floats
     dof: Floats
     weight: Floats
     constant: Floats  # the log of the weight times the normalising constant
+    period: Floats = np.empty((0, 0))  # as in `Space`; pickles of release 0.1.0 have none
 
 
 class Warps(NamedTuple):

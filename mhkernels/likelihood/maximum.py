@@ -13,6 +13,7 @@ from mhkernels.arrays import Floats
 from mhkernels.fit import MOST_ROWS_SHOWN
 from mhkernels.parameters.circular import rolled
 from mhkernels.parameters.layout import Layout, Names
+from mhkernels.parameters.space import with_periods
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,6 +49,10 @@ class Maximum:
     def __getstate__(self) -> dict[str, Any]:
         """The function stays behind, as it does when a `Fit` is pickled."""
         return {**vars(self), "_profile": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Release 0.1.0 kept something else in the place of the periods."""
+        vars(self).update(state, _space=state["_space"] and with_periods(state["_space"]))
 
     @property
     def names(self) -> list[str]:

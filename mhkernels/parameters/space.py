@@ -35,7 +35,12 @@ def read_bounds(bounds: Any, layout: Layout) -> Space:
         taken[columns] = True
         if bound is not None:
             _apply(space, f"bounds for {name}", columns, bound)
-    return space
+    return with_periods(space)
+
+
+def with_periods(space: Space) -> Space:
+    """The space, with each angle's period taken from its ends."""
+    return space._replace(period=np.where(space.kind == PERIODIC, space.high - space.low, 0.0))
 
 
 def _entries(bounds: Any, layout: Layout) -> Iterator[tuple[str, Ints, Any]]:
@@ -98,8 +103,6 @@ def _apply(space: Space, what: str, columns: Ints, bound: Any) -> None:
     unbounded = (kind == INTERVAL) & np.isinf(low) & np.isinf(high)
     space.kind[columns] = np.where(unbounded, FREE, kind)
     space.low[columns], space.high[columns] = low, high
-    if kind == PERIODIC:
-        space.period[columns] = high - low
 
 
 def _end(what: str, end: Any, open_end: float, columns: Ints) -> Floats:

@@ -28,15 +28,23 @@ def write(run: Run, path: str | os.PathLike[str]) -> None:
 
 
 def write_through(run: Run, path: Path, partial: Path) -> None:
+    npz.write(arrays_of(run), path, partial)
+
+
+def arrays_of(run: Run) -> npz.Arrays:
     arrays, metadata = results.to_arrays(run)
     metadata = {"format": FORMAT, "version": VERSION, "release": __version__, **metadata}
     text, data = state.encode(replace(run, trace=each(lambda array: array[:, :0], run.trace)))
     whole = {"metadata": np.array(json.dumps(metadata)), **arrays}
-    npz.write({**whole, "state": text, "state_data": data}, path, partial)
+    return {**whole, "state": text, "state_data": data}
 
 
 def read(path: str | os.PathLike[str]) -> Run:
-    arrays = npz.read(Path(path).expanduser())
+    return run_of(npz.read(Path(path).expanduser()), str(path))
+
+
+def run_of(arrays: npz.Arrays, path: str) -> Run:
+    """`path` names their source in errors."""
     try:
         metadata = json.loads(arrays["metadata"].item())
         ours = metadata["format"] == FORMAT
@@ -50,7 +58,7 @@ def read(path: str | os.PathLike[str]) -> Run:
             "upgrade mhkernels"
         )
     try:
-        soundness.check(run := _run_of(arrays, metadata))
+        soundness.check(run := _decoded(arrays, metadata))
     except KeyError as error:
         raise ValueError(f"{path} is damaged: it lacks {error}") from None
     except soundness.Unsound as part:
@@ -60,7 +68,7 @@ def read(path: str | os.PathLike[str]) -> Run:
     return run
 
 
-def _run_of(arrays: npz.Arrays, metadata: dict[str, Any]) -> Run:
+def _decoded(arrays: npz.Arrays, metadata: dict[str, Any]) -> Run:
     try:
         run = state.decode(arrays["state"], arrays["state_data"])
     except state.Misfit:

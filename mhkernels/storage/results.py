@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Floats
 from mhkernels.density.failures import Failure
 from mhkernels.driver.figures import figures
 from mhkernels.driver.run import Figures, Goal, Run, Settings
 from mhkernels.kernels import state
 from mhkernels.kernels.state import Space, Trace
 from mhkernels.parameters.layout import Layout
+from mhkernels.parameters.space import with_periods
 from mhkernels.parameters.start import Start
 from mhkernels.storage.npz import Arrays
 
@@ -131,5 +131,4 @@ def _space(arrays: Arrays) -> Space:
     kind = np.array([codes[name] for name in arrays["bound_kinds"].tolist()])
     low, high = arrays["bounds"].T.copy()
     start, stop = arrays["bound_groups"].T.copy()
-    period: Floats = np.where(kind == state.PERIODIC, high - low, 0.0)
-    return Space(kind=kind, low=low, high=high, period=period, start=start, stop=stop)
+    return with_periods(Space(kind, low, high, np.zeros(len(kind)), start, stop))

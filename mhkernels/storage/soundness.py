@@ -150,7 +150,7 @@ def _program(program: Program, d: int) -> None:
 def _mixtures(mixtures: Mixtures, moves: Any) -> None:
     _array(mixtures.mean, "mixtures", None, None)
     count, size = mixtures.mean.shape
-    for array, axes in zip(mixtures, (1, 1, 2, 2, 0, 0, 0), strict=True):
+    for array, axes in zip(mixtures, (1, 2, 2, 0, 0, 0, 1), strict=True):
         _array(array, "mixtures", count, *[size] * axes)
     _require(size % LANES == 0 and mixtures.factor.flags.c_contiguous, "mixtures")
     _require(mixtures.inverse.flags.c_contiguous, "mixtures")

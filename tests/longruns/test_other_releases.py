@@ -1,5 +1,6 @@
 """Runs that release 0.1.0 saved go on."""
 
+import pickle
 import shutil
 
 import numpy as np
@@ -42,6 +43,16 @@ def test_new_draws_follow_the_old_and_do_not_repeat_them():
     assert set(new.ravel()) & set(before["scale"].ravel()) <= set(before["scale"][:, -1])
     assert mh.verify.against(new, stats.gamma(3))
     assert not mh.verify.against(new, stats.gamma(3.3))
+
+
+def test_pickled_results_open_and_go_on():
+    fit, maximum = pickle.loads((old.FOLDER / "results.pickle").read_bytes())
+    assert fit.draws.shape == (4, 100, 4) and fit.acceptance.index[0] == "Independence"
+    np.testing.assert_allclose(fit.modes.iloc[0, 2:], [4 / 12, 2 / 12, 6 / 12, 0], atol=0.02)
+    np.testing.assert_allclose(maximum.interval(), mh.maximize(**old.PICKLED).interval(), atol=1e-4)
+    longer = pickle.loads(pickle.dumps(fit)).extend(ess=1000, log_density=old.shares)
+    np.testing.assert_array_equal(longer.draws[:, :100], fit.draws)
+    assert longer.converged and mh.verify.against(longer["p[0]"], stats.beta(4, 8))
 
 
 def test_terms_go_on():

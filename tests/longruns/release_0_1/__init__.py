@@ -41,3 +41,17 @@ CALLS = {
     "in_warm_up": PLAIN,
     "terms": {**TERMS, "draws": 40, "chains": 2},
 }
+
+
+def shares(p, phase):
+    return np.array([3.0, 1.0, 5.0]) @ np.log(p) + 4 * np.cos(phase)
+
+
+# "results.pickle" holds the results of `sample`, with draws=100, and of `maximize`.
+PICKLED = {
+    "log_density": shares,
+    "start": {"p": np.full(3, 1 / 3), "phase": 0.5},
+    "bounds": {"p": mh.Simplex(), "phase": mh.Periodic(-1, 2 * np.pi - 1)},
+    "compile": False,
+    "seed": 5,
+}
