@@ -1,4 +1,4 @@
-"""Numba's pipeline as our kernels use it. This and jit.py lean on its internals, hence the pin."""
+"""Numba's pipeline as our kernels use it. This and jit.py lean on its internals."""
 
 from typing import Any
 

@@ -7,6 +7,7 @@ result. The translator is not imported while `store.py` has code that fits.
 
 import ctypes
 import functools
+import sys
 import weakref
 from collections.abc import Callable
 from types import FunctionType, MethodType
@@ -22,10 +23,12 @@ from mhkernels.compiler.recipe import Data
 from mhkernels.compiler.task import GO_ON, POLL_WORD, STREAMS_WORD, Task
 from mhkernels.density.call import Call, Slot
 from mhkernels.density.output import Output
+from mhkernels.exceptions import CompileError
 from mhkernels.watch import NO_POINT, current
 
 __all__ = ["Compiled", "CompiledProposal", "compile_density", "compile_proposal"]
 
+NEWEST_PYTHON = (3, 14)  # whose bytecode has been tested
 _POLL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)
 
 
@@ -96,6 +99,11 @@ def compile_proposal(propose: Callable[..., Any], dimension: int) -> CompiledPro
 
 
 def _obtain(task: Task) -> tuple[Machine, Data]:
+    if sys.implementation.name != "cpython" or sys.version_info[:2] > NEWEST_PYTHON:
+        raise CompileError(
+            "this release of mhkernels reads the bytecode of CPython up to {}.{}, and this is "
+            "another Python: upgrade mhkernels".format(*NEWEST_PYTHON)
+        )
     key = repr((describe(_innermost(task.call.function)), task.signature))
     if found := store.find(key, task.roots):
         return found

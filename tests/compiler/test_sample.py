@@ -77,3 +77,10 @@ def test_a_handler_runs_in_python():
     fit = run(density, start=(0.1,), compile=True)
     assert fit.draws.min() > 0
     np.testing.assert_array_equal(fit.draws, run(density, start=(0.1,), compile=False).draws)
+
+
+def test_an_untested_python_is_never_translated(monkeypatch):
+    monkeypatch.setattr("mhkernels.compiler.NEWEST_PYTHON", (3, 10))
+    with pytest.warns(mh.CompileWarning, match="up to 3.10") as caught:
+        fit = mh.sample(lambda x: -x * x, 0.0, seed=1)
+    assert len(caught) == 1 and fit.converged and not fit.compiled
