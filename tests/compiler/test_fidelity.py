@@ -273,3 +273,9 @@ def test_an_array_of_no_axes_is_changed_under_every_name(made):
         with pytest.raises(CompileError, match="no axes"):
             compile_density(call, VALUE)
     assert not compare(call_of(f"a = {made}; a += x[1]; return a"), POINTS)
+
+
+def test_a_power_that_overflows_is_left_to_python_if_its_base_may_be_pythons():
+    """Python's float would raise there, and NumPy's gives inf."""
+    call = call_of("s = x[0] if x[1] > 1 else 0.5\n    return 1 / (1 + s**2)")
+    assert compare(call, [[3.0, 2.0], [1e200, 2.0]]) == [[1e200, 2.0]]

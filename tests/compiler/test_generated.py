@@ -29,7 +29,8 @@ GRAMMAR = {
     "s": (
         ["s", "t", "x[0]", "x[1]", "0.7", "2", "Y[3]", "sum(items)"],
         [
-            *("({s} + {s})", "({s} - {s})", "({s} * {s})", "({s} / (1 + {s} ** 2))", "abs({s})"),
+            *("({s} + {s})", "({s} - {s})", "({s} * {s})", "abs({s})"),
+            "({s} / (1 + math.tanh({s}) ** 2))",  # a power that overflows is an edge
             *("math.tanh({s})", "math.log(2 + {s})", "np.sin({s})", "max({s}, {s})", "float({i})"),
             *("({s} if {c} else {s})", "{v}[{i}]", "{v}.mean()", "np.max({v})", "({v} @ {v} / 9)"),
             *("{v}[{i} :].sum()", "{v}[{v} > 0.123].sum()", "sum(e * {s} for e in {v}[:5])"),
