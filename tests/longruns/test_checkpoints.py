@@ -208,7 +208,7 @@ HARD = {
     "modes": (two_modes, np.zeros(2), {}),
     "ladder": (two_modes, np.zeros(2), {"moves": mh.Tempering(), "ess": 200}),
     "ensemble": (skewed, START, {"moves": mh.Stretch(), "ess": 200}),
-    "banana": (banana, np.zeros(2), {"ess": 3000}),
+    "banana": (banana, np.zeros(2), {"ess": 3000, "seed": 8}),
     "late start": (skewed, [900.0, 0.0], {"moves": mh.RandomWalk(scale=0.5), "ess": 200}),
     "terms": (groups, {"a": np.zeros(40), "mu": 0.0}, {"args": (np.arange(40.0),), "terms": True}),
     "structured": (
@@ -242,7 +242,7 @@ def test_every_checkpoint_of_a_hard_run_leads_to_its_draws(function, start, opti
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(checkpoint.Checkpoint, "write_if_due", remember)
         expected = sample(function, start, checkpoint=path, **options)
-    assert len(states) > 3
+    assert len(states) > 3 and expected.converged  # at a limit, a resumed run may end sooner
     for _, content in states:
         path.write_bytes(content)
         assert_same_draws(sample(function, start, checkpoint=path, **options), expected)
