@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -166,14 +165,14 @@ class Evaluator:
                 self._note_values(points, values, wanted)
 
     def _note_values(self, points: Floats, values: list[float], wanted: Sequence[int]) -> None:
-        """Keep rejections, and what a pool's compiled code gave, among the points tried."""
+        """Count NaNs, and keep what a pool's compiled code gave among the points tried."""
         self.evaluations -= values.count(PENDING)
         unchecked = self.compiled and self.backend.remote
         for k in wanted:
             value = values[k]
             if value != value and k not in self._raised:
                 self._note(NAN, Failure(1, points[k].copy()))
-            if not value > -math.inf or (unchecked and value < PENDING):
+            if unchecked and value != PENDING:
                 self.tried.offer(points[k], value)
         self._raised.clear()
 

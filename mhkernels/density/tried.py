@@ -42,23 +42,13 @@ class Tried:
             hashes[place], rows[place][0], rows[place][1:] = key << 32, value, point
 
     def fresh(self) -> Floats:
-        """The rows that have entered since this was last asked."""
-        return self._rows(self._taken)
-
-    def rejected(self) -> Floats:
-        """All rows with NaN or -inf."""
-        bar = np.full(self._shape[:2], EMPTY)
-        bar[FINITE] = 0
-        return self._rows(bar)
+        """The rows that have entered since this was last asked: in each slot, the least hash."""
+        taken, found = self._taken, {}
+        for hashes, rows in self._tables.values():
+            for place in zip(*np.nonzero(hashes[:BARS] < taken), strict=True):
+                taken[place], found[place] = hashes[place], rows[place]
+        return np.array([found[place] for place in sorted(found)]).reshape(-1, self._shape[2])
 
     def clear(self) -> None:
         for hashes in (self._taken, *(hashes for hashes, _ in self._tables.values())):
             hashes[:] = EMPTY
-
-    def _rows(self, bar: Words) -> Floats:
-        """In each slot, the row with the least hash if that is below the bar, which it lowers."""
-        found = {}
-        for hashes, rows in self._tables.values():
-            for place in zip(*np.nonzero(hashes[:BARS] < bar), strict=True):
-                bar[place], found[place] = hashes[place], rows[place]
-        return np.array([found[place] for place in sorted(found)]).reshape(-1, self._shape[2])

@@ -37,7 +37,7 @@ def measure_rounding(run: Run, lab: Lab, positions: Floats) -> float:
             return step
     if size < COARSE / 2:
         return 0.0
-    # High differences along a line are all noise, but for a few at kinks (Moré and Wild 2011).
+    # High differences along a line are all noise, but for a few at kinks.
     first, last = positions[lab.rng.integers(len(positions), size=(2, LINES))]
     line = first + np.linspace(-2, 3, POINTS)[:, None, None] * (last - first) * continuous
     heights = lab.log_target(line.reshape(-1, lab.dimension)).reshape(POINTS, LINES)
