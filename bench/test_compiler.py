@@ -15,10 +15,10 @@ import pytest
 from bench.timing import seconds
 from bench.workloads import WORKLOADS
 from mhkernels.compiler import compile_density
-from mhkernels.density.abi import CALLBACK
-from mhkernels.density.call import Call, Slot, bind_by_name
-from mhkernels.density.output import Output
-from mhkernels.scalar.elementary import log, logaddexp
+from mhkernels.compiler.math.elementary import log, logaddexp
+from mhkernels.target.abi import CALLBACK
+from mhkernels.target.call import Call, Slot, bind_by_name
+from mhkernels.target.output import Output
 
 pytestmark = pytest.mark.usefixtures("one_core")
 

@@ -17,7 +17,7 @@ import pytest
 
 import mhkernels as mh
 from mhkernels import diagnostics
-from mhkernels.storage.checkpoint import Checkpoint
+from mhkernels.run.storage.checkpoint import Checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore::mhkernels.ConvergenceWarning")
 
@@ -153,7 +153,7 @@ def test_ctrl_c_stops_a_compiled_run_within_a_second(threads):
 
 
 def test_100_kills():
-    command = [sys.executable, "-m", "tests.longruns.kills", "100"]
+    command = [sys.executable, "-m", "tests.run.kills", "100"]
     tally = json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[1]))
     print(f"\n{tally}")
     assert tally["exact"] == tally["kills"] == 100

@@ -1,5 +1,6 @@
 """Metropolis-Hastings for plain NumPy log densities. Start with `sample`."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +11,12 @@ from mhkernels.exceptions import (
     DataWarning,
     DensityWarning,
 )
-from mhkernels.parameters.constraints import Integer, Ordered, Periodic, Simplex
+from mhkernels.support.moved import MovedModules
+from mhkernels.target.parameters.constraints import Integer, Ordered, Periodic, Simplex
 
 if TYPE_CHECKING:
     from mhkernels import conjugate, datasets, diagnostics, emcee, models, plots, verify
     from mhkernels.fit import Fit, last_fit, load
-    from mhkernels.likelihood import Maximum, grid, maximize
     from mhkernels.moves import (
         Componentwise,
         DifferentialEvolution,
@@ -25,9 +26,14 @@ if TYPE_CHECKING:
         Stretch,
         Tempering,
     )
+    from mhkernels.optimize.grids import grid
+    from mhkernels.optimize.maximizing import maximize
+    from mhkernels.optimize.maximum import Maximum
     from mhkernels.sampling import sample
 
 __version__ = "0.1.0"
+
+sys.meta_path.append(MovedModules())
 
 __all__ = [
     "CompileError",
@@ -66,7 +72,9 @@ __all__ = [
 _SUBMODULES = {"conjugate", "datasets", "diagnostics", "emcee", "models", "plots", "verify"}
 _HOMES = {
     "fit": ["Fit", "last_fit", "load"],
-    "likelihood": ["Maximum", "grid", "maximize"],
+    "optimize.grids": ["grid"],
+    "optimize.maximizing": ["maximize"],
+    "optimize.maximum": ["Maximum"],
     "moves": [
         "Componentwise",
         "DifferentialEvolution",

@@ -10,24 +10,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mhkernels import checks
-from mhkernels.arrays import Bools, Floats
-from mhkernels.density.failures import Failure
-from mhkernels.density.model import Density, as_args
-from mhkernels.driver.job import Job, loading
-from mhkernels.driver.limits import Limits
-from mhkernels.driver.run import Goal, Run
-from mhkernels.driver.session import aimed, conduct, judged
-from mhkernels.driver.verdict import terms_tip
 from mhkernels.engine.chains import check_size
 from mhkernels.kernels.state import ACCEPTED, INTEGER
-from mhkernels.parameters.layout import Layout, Names
-from mhkernels.watch import Watch
+from mhkernels.run.job import Job, loading
+from mhkernels.run.record import Goal, Run
+from mhkernels.run.session import aimed, conduct, judged
+from mhkernels.run.verdict import terms_tip
+from mhkernels.support import checks
+from mhkernels.support.arrays import Bools, Floats
+from mhkernels.support.watch import Watch
+from mhkernels.target.failures import Failure
+from mhkernels.target.limits import Limits
+from mhkernels.target.model import Density, as_args
+from mhkernels.target.parameters.layout import Layout, Names
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mhkernels.evidence import LogNormalizer
+    from mhkernels.run.evidence import LogNormalizer
 
 MOST_ROWS_SHOWN = 30
 SLOW_EVALUATIONS = 500_000
@@ -41,13 +41,13 @@ class Fit:
 
     def __init__(self, run: Run, job: Job | None = None) -> None:
         if "findings" not in vars(run):
-            run = import_module("mhkernels.storage.pickles").migrated(run)
+            run = import_module("mhkernels.run.storage.pickles").migrated(run)
         self._run, self._job = run, job
         self._summaries: dict[float, pd.DataFrame] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds what a saved file does, and so opens in later releases too."""
-        from mhkernels.storage.archive import arrays_of
+        from mhkernels.run.storage.archive import arrays_of
 
         return _unpickled, (arrays_of(self._run),)
 
@@ -147,8 +147,8 @@ class Fit:
         return _tables().frame(self._run)  # type: ignore[no-any-return]
 
     def to_arviz(self, **options: Any) -> Any:
-        """ArviZ data. See `mhkernels.interop.to_arviz` for the options."""
-        return import_module("mhkernels.interop").to_arviz(self, **options)
+        """ArviZ data. See `mhkernels.run.interop.to_arviz` for the options."""
+        return import_module("mhkernels.run.interop").to_arviz(self, **options)
 
     def discard(self, n: int) -> "Fit":
         """The fit without the first `n` draws of each chain, judged afresh."""
@@ -196,7 +196,7 @@ class Fit:
         That is the log evidence if the function keeps all its constants. An unreliable estimate
         is refused with a ValueError. A loaded fit needs its function again, as for `extend`.
         """
-        from mhkernels.evidence import log_normalizer
+        from mhkernels.run.evidence import log_normalizer
 
         run = self._run
         job = _job_for(run, self._job, log_density, function)
@@ -207,7 +207,7 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz file, which `mh.load` reopens."""
-        from mhkernels.storage.archive import write
+        from mhkernels.run.storage.archive import write
 
         write(self._run, path)
 
@@ -266,7 +266,7 @@ class Fit:
 
 def _unpickled(arrays: dict[str, Any]) -> Fit:
     """Pickles name this function, so it keeps its name and its module."""
-    from mhkernels.storage.archive import run_of
+    from mhkernels.run.storage.archive import run_of
 
     return Fit(run_of(arrays, "the pickle"))
 
@@ -277,7 +277,7 @@ def _short(value: float) -> str:
 
 def _tables() -> ModuleType:
     """Imported late, since pandas takes longer to load than a small model takes to sample."""
-    return import_module("mhkernels.tables")
+    return import_module("mhkernels.run.tables")
 
 
 def _plots() -> ModuleType:
@@ -332,6 +332,6 @@ def last_fit() -> Fit | None:
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Reopen a saved fit or a checkpoint. This runs no code from the file."""
-    from mhkernels.storage.archive import read
+    from mhkernels.run.storage.archive import read
 
     return Fit(read(path))

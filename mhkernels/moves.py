@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mhkernels import checks
-from mhkernels.arrays import Floats, Ints
 from mhkernels.engine.program import LARGEST_SCALE, Step
 from mhkernels.kernels import state
-from mhkernels.parameters.layout import Names
+from mhkernels.support import checks
+from mhkernels.support.arrays import Floats, Ints
+from mhkernels.target.parameters.layout import Names
 from mhkernels.warmup.geometry import MOST_DENSE
 from mhkernels.warmup.importance import FINAL_GUARD
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels import checks
-from mhkernels.density.model import Density
-from mhkernels.driver.job import Job
-from mhkernels.driver.limits import Limits
-from mhkernels.driver.run import Goal, Run, Settings
 from mhkernels.engine.chains import blank_trace, check_size
 from mhkernels.fit import Fit, produce
-from mhkernels.parameters.layout import Layout
-from mhkernels.parameters.space import read_bounds
-from mhkernels.parameters.start import Start, read_start
-from mhkernels.warmup.recipe import Recipe, read_moves
+from mhkernels.run.job import Job
+from mhkernels.run.record import Goal, Run, Settings
+from mhkernels.support import checks
+from mhkernels.target.limits import Limits
+from mhkernels.target.model import Density
+from mhkernels.target.parameters.layout import Layout
+from mhkernels.target.parameters.space import read_bounds
+from mhkernels.target.parameters.start import Start, read_start
+from mhkernels.warmup.schedule import Schedule, read_moves
 
 CHAINS = 4
 MOST_CHAINS = 100_000
@@ -99,10 +99,10 @@ def sample(
         derived,
         threads,
     )
-    recipe = read_moves(moves, read.layout, space)
-    count = _chains(chains, read, recipe)
+    schedule = read_moves(moves, read.layout, space)
+    count = _chains(chains, read, schedule)
     run = Run(
-        Settings(chosen_seed, count, warmup, thin, bool(search), bool(terms), recipe.describe()),
+        Settings(chosen_seed, count, warmup, thin, bool(search), bool(terms), schedule.describe()),
         read,
         np.full(len(read.points), np.nan),
         space,
@@ -115,11 +115,11 @@ def sample(
     return produce(job, run, limits, checkpoint, any_seed=seed is None)
 
 
-def _chains(chains: int | None, start: Start, recipe: Recipe) -> int:
+def _chains(chains: int | None, start: Start, schedule: Schedule) -> int:
     given = len(start.points)
     if chains is not None and given not in (1, chains):
         raise ValueError(f"chains is {chains}, but start has {given} starts, one for each chain")
-    least = max(4, recipe.ensemble_size) if recipe.ensemble_size else 1
+    least = max(4, schedule.ensemble_size) if schedule.ensemble_size else 1
     count = chains or (given if start.per_chain else 2 * least if least > 1 else CHAINS)
     if count < least:
         raise ValueError(f"chains: Stretch needs at least {least} of them here, not {count}")

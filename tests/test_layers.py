@@ -31,7 +31,7 @@ def test_no_import_cycles():
 
 
 def test_kernels_know_nothing_above_them():
-    allowed = {"arrays", "jit", "kernels", "scalar"}
+    allowed = {"support", "kernels", "compiler"}
     names = [name for names in imports_on_load("mhkernels/kernels").values() for name in names]
     assert {name.split(".")[1] for name in names if name.startswith("mhkernels.")} <= allowed
 

@@ -21,10 +21,10 @@ from mhkernels.compiler.identity import describe
 from mhkernels.compiler.machine import Machine
 from mhkernels.compiler.recipe import Data
 from mhkernels.compiler.task import GO_ON, POLL_WORD, STREAMS_WORD, Task
-from mhkernels.density.call import Call, Slot
-from mhkernels.density.output import Output
 from mhkernels.exceptions import CompileError
-from mhkernels.watch import NO_POINT, current
+from mhkernels.support.watch import NO_POINT, current
+from mhkernels.target.call import Call, Slot
+from mhkernels.target.output import Output
 
 __all__ = ["Compiled", "CompiledProposal", "compile_density", "compile_proposal"]
 

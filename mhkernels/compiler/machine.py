@@ -8,8 +8,8 @@ from typing import Any
 import numba
 from llvmlite import binding, ir
 
-from mhkernels.scalar.borrowed import link_symbols
-from mhkernels.scalar.emit import DOUBLE, Value
+from mhkernels.compiler.math.borrowed import link_symbols
+from mhkernels.compiler.math.emit import DOUBLE, Value
 
 ENTRY, RELEASE = "batch", "release"  # the symbols that all our code defines
 

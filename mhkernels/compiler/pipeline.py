@@ -10,7 +10,7 @@ from mhkernels.compiler.recipe import Data
 from mhkernels.compiler.store import Variant
 from mhkernels.compiler.task import Task
 from mhkernels.compiler.translate.entry import translate
-from mhkernels.watch import current, in_background
+from mhkernels.support.watch import current, in_background
 
 _translating = threading.RLock()
 

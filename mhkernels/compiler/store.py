@@ -20,11 +20,11 @@ from typing import Any, NamedTuple
 import llvmlite
 import numpy as np
 
-from mhkernels.cache import cache_folder, source_hash
 from mhkernels.compiler.identity import digest, public_name
 from mhkernels.compiler.machine import Machine, processor
 from mhkernels.compiler.recipe import Data, Recipe
-from mhkernels.watch import current, in_background
+from mhkernels.support.cache import cache_folder, source_hash
+from mhkernels.support.watch import current, in_background
 
 MAX_BYTES = 100 * 2**20
 MAX_VARIANTS = 16
@@ -79,7 +79,7 @@ def _environment() -> str:
     import scipy  # Numba has imported it already.
 
     versions = sys.version, llvmlite.__version__, np.__version__, scipy.__version__
-    return digest(versions, processor(), source_hash("compiler", "scalar"))
+    return digest(versions, processor(), source_hash("compiler"))
 
 
 class _Pickler(pickle.Pickler):

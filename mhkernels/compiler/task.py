@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from mhkernels.density.call import Call, Slot
-from mhkernels.density.output import Output
+from mhkernels.target.call import Call, Slot
+from mhkernels.target.output import Output
 
 # The word of a proposal's context that points to its table of random streams.
 STREAMS_WORD = 0

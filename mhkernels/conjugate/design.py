@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mhkernels.arrays import Floats
 from mhkernels.conjugate import inputs
+from mhkernels.support.arrays import Floats
 
 VARIANCE_NAME = "sigma2"
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mhkernels.arrays import Bools, Floats
+from mhkernels.support.arrays import Bools, Floats
 
 
 def finite_array(values: Any, name: str) -> Floats:

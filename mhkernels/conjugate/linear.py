@@ -12,7 +12,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import linalg, stats
 
-from mhkernels.arrays import Floats
 from mhkernels.conjugate import inputs
 from mhkernels.conjugate.design import (
     VARIANCE_NAME,
@@ -23,6 +22,7 @@ from mhkernels.conjugate.design import (
 )
 from mhkernels.conjugate.posterior import Frozen, Kind, Posterior, as_html, as_text
 from mhkernels.conjugate.variance import InverseGamma
+from mhkernels.support.arrays import Floats
 
 
 def regression(

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mhkernels.arrays import Bools, Floats, Shape
 from mhkernels.diagnostics.ranks import NormalScores, Ranking, rank, rank_distances
 from mhkernels.diagnostics.variance import Series, flag_ess
+from mhkernels.support.arrays import Bools, Floats, Shape
 
 # With fewer, half a chain has no lag to estimate a correlation from.
 MIN_DRAWS = 10

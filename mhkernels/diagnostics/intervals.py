@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mhkernels.arrays import Floats
 from mhkernels.diagnostics.block import Block, as_draws, measure, quantile, shaped
+from mhkernels.support.arrays import Floats
 
 # Pieces begin and end at one of this many quantiles.
 KNOTS = 2001

@@ -6,8 +6,8 @@ Series are (rows, chains, length), with a row for each parameter.
 import numpy as np
 from numba.extending import register_jitable
 
-from mhkernels.arrays import Bools, Floats, Words
-from mhkernels.jit import OPTIONS, inline, kernel
+from mhkernels.support.arrays import Bools, Floats, Words
+from mhkernels.support.jit import OPTIONS, inline, kernel
 
 LAGS_AT_ONCE = 16
 # A stretch this long stays in the first-level cache while all those lags are summed.

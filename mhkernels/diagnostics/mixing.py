@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mhkernels.arrays import Floats
 from mhkernels.diagnostics.block import MIN_DRAWS, Block, as_draws, measure, shaped
 from mhkernels.diagnostics.lags import all_products
 from mhkernels.exceptions import ConvergenceWarning
+from mhkernels.support.arrays import Floats
 
 _ESS_METHODS = {"bulk": Block.ess_bulk, "tail": Block.ess_tail, "mean": Block.ess_mean}
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mhkernels.arrays import Floats
 from mhkernels.diagnostics.block import as_draws, measure, shaped
+from mhkernels.support.arrays import Floats
 
 MIN_TAIL = 5
 # Log weights closer than this differ by rounding alone.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mhkernels.arrays import Floats, Ints
-from mhkernels.jit import kernel
+from mhkernels.support.arrays import Floats, Ints
+from mhkernels.support.jit import kernel
 
 
 class Ranking(NamedTuple):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mhkernels.arrays import Floats
 from mhkernels.diagnostics.block import Block, as_draws, measure
 from mhkernels.diagnostics.intervals import checked_level, hdi_ends
 from mhkernels.diagnostics.mixing import warn_if_undefined
+from mhkernels.support.arrays import Floats
 
 # The screen shares a budget of draws among the parameters, within limits for each of them.
 SCREEN_BUDGET = 100_000

@@ -5,8 +5,8 @@ Series are (rows, chains, length), with a row for each parameter.
 
 import numpy as np
 
-from mhkernels.arrays import Bools, Floats
 from mhkernels.diagnostics.lags import all_products, correlation_times, flag_products
+from mhkernels.support.arrays import Bools, Floats
 
 # Beyond this many lags a Fourier transform is cheaper than direct sums.
 DIRECT_LAGS = 512

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mhkernels import checks
+from mhkernels.support import checks
 
 # On some platforms `longdouble` is only another name for float64.
 _EXTENDED = np.dtype(np.longdouble).itemsize > np.dtype(np.float64).itemsize

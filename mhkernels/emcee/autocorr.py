@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mhkernels.arrays import Floats
 from mhkernels.diagnostics import autocorrelation
+from mhkernels.support.arrays import Floats
 
 logger = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.lib.recfunctions import unstructured_to_structured
 from numpy.typing import NDArray
 
-from mhkernels.arrays import Floats
 from mhkernels.emcee.arguments import is_extended
+from mhkernels.support.arrays import Floats
 
 Blob = tuple[Any, ...]
 LARGE = 2**53  # from here on, float64 cannot tell an integer from its neighbours

@@ -9,9 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mhkernels import checks
-from mhkernels.arrays import Floats
-from mhkernels.density.compilation import give_up
 from mhkernels.emcee import arguments
 from mhkernels.emcee import blobs as blob_arrays
 from mhkernels.emcee.backends.backend import Backend, save
@@ -31,6 +28,9 @@ from mhkernels.emcee.state import State
 from mhkernels.emcee.subclasses import overrides
 from mhkernels.emcee.utils import deprecated, deprecation_warning
 from mhkernels.exceptions import warn
+from mhkernels.support import checks
+from mhkernels.support.arrays import Floats
+from mhkernels.target.compilation import give_up
 
 __all__ = ["EnsembleSampler", "ndarray_to_list_of_dicts", "walkers_independent"]
 

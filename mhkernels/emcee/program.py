@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels import checks
-from mhkernels.arrays import Floats, Ints, Words
-from mhkernels.density.abi import CALLBACK
-from mhkernels.density.evaluator import Evaluator, view
 from mhkernels.emcee.moves.move import Move, Propose
 from mhkernels.engine.program import Program, Step, pack
 from mhkernels.kernels.state import SWAP, USER
+from mhkernels.support import checks
+from mhkernels.support.arrays import Floats, Ints, Words
+from mhkernels.target.abi import CALLBACK
+from mhkernels.target.evaluator import Evaluator, view
 
 
 def weighted_moves(moves: Any) -> tuple[list[Move], Floats]:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Floats
 from mhkernels.emcee.arguments import is_extended
 from mhkernels.emcee.function import Caller
 from mhkernels.emcee.model import Model
 from mhkernels.emcee.moves.move import Move
 from mhkernels.emcee.state import State, Steps, digest, seed_and_count
 from mhkernels.emcee.subclasses import overrides
+from mhkernels.support.arrays import Floats
 
 
 def why_python(moves: list[Move], state: State, tune: bool) -> str | None:

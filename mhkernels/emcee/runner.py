@@ -11,13 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Bools, Floats
-from mhkernels.density import audit
-from mhkernels.density.compilation import ABSOLUTE, RELATIVE, give_up, try_compiling
-from mhkernels.density.evaluator import Evaluator, Native
-from mhkernels.density.failures import NAN
-from mhkernels.density.output import Output
-from mhkernels.density.tried import Tried
 from mhkernels.emcee import blobs
 from mhkernels.emcee.function import HIGHEST, Caller, PythonBackend, not_a_number
 from mhkernels.emcee.moves import Move
@@ -27,9 +20,16 @@ from mhkernels.engine.chains import Chains, begin, blank_trace, each
 from mhkernels.engine.stepper import Stepper
 from mhkernels.exceptions import CompileError
 from mhkernels.kernels.state import ACCEPTED, FAILED
-from mhkernels.parameters.layout import Layout
-from mhkernels.parameters.space import blank_points, read_bounds
-from mhkernels.watch import Watch
+from mhkernels.support.arrays import Bools, Floats
+from mhkernels.support.watch import Watch
+from mhkernels.target import audit
+from mhkernels.target.compilation import ABSOLUTE, RELATIVE, give_up, try_compiling
+from mhkernels.target.evaluator import Evaluator, Native
+from mhkernels.target.failures import NAN
+from mhkernels.target.output import Output
+from mhkernels.target.parameters.layout import Layout
+from mhkernels.target.parameters.space import blank_points, read_bounds
+from mhkernels.target.tried import Tried
 
 LONGEST_EPOCH = 1024  # steps
 MOST_EPOCH_VALUES = 2**18

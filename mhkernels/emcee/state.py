@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Bools, Floats
+from mhkernels.support.arrays import Bools, Floats
 
 
 class State:

@@ -7,9 +7,9 @@ from typing import ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mhkernels.arrays import Floats
 from mhkernels.emcee import arguments
 from mhkernels.exceptions import warn
+from mhkernels.support.arrays import Floats
 
 P = ParamSpec("P")
 T = TypeVar("T")

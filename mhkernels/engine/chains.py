@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mhkernels.arrays import Floats
 from mhkernels.engine.program import Program
 from mhkernels.kernels.state import Points, Trace, Walkers
+from mhkernels.support.arrays import Floats
 
 Bundle = TypeVar("Bundle", bound=tuple[Any, ...])
 

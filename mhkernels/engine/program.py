@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mhkernels.arrays import Floats, Ints
 from mhkernels.kernels.state import (
     BACTRIAN_SWEEP,
     DIFFERENCE,
@@ -25,7 +24,8 @@ from mhkernels.kernels.state import (
     Warps,
 )
 from mhkernels.kernels.triangular import LANES
-from mhkernels.proposal.fitted import Fitted
+from mhkernels.support.arrays import Floats, Ints
+from mhkernels.warmup.fitted.proposal import Fitted
 
 SWEEPS = (GAUSSIAN_SWEEP, BACTRIAN_SWEEP, FITTED_SWEEP)
 ENSEMBLE_MOVES = (DIFFERENCE, STRETCH, SNOOKER)

@@ -10,9 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Floats, Ints
-from mhkernels.density.evaluator import Evaluator
-from mhkernels.density.proposer import Proposer
 from mhkernels.engine.blas import BLAS
 from mhkernels.engine.chains import Chains, each
 from mhkernels.engine.program import COLOUR_COST, Program
@@ -21,7 +18,10 @@ from mhkernels.kernels import loop
 from mhkernels.kernels.evaluate import PENDING
 from mhkernels.kernels.state import USER, Space, Trace, Walkers, Work
 from mhkernels.kernels.triangular import LANES
-from mhkernels.parameters.space import blank_points
+from mhkernels.support.arrays import Floats, Ints
+from mhkernels.target.evaluator import Evaluator
+from mhkernels.target.parameters.space import blank_points
+from mhkernels.target.proposer import Proposer
 
 CHUNK_SECONDS = 0.4
 THREAD_SECONDS = 0.002  # shorter chunks do not repay starting threads

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mhkernels.engine.blas import BLAS
-from mhkernels.watch import POLL_SECONDS, Watch
+from mhkernels.support.watch import POLL_SECONDS, Watch
 
 
 def available_cores() -> int:

@@ -6,10 +6,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from mhkernels.arrays import Floats, Words
-from mhkernels.jit import inline
 from mhkernels.kernels.state import ACCEPTED, FAILED, REJECTED, Points, Walkers
 from mhkernels.kernels.streams import exponential
+from mhkernels.support.arrays import Floats, Words
+from mhkernels.support.jit import inline
 
 
 @inline

@@ -11,8 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Floats
-from mhkernels.jit import inline, reduction
 from mhkernels.kernels.accept import accepts, copy_row, score
 from mhkernels.kernels.evaluate import evaluate, request
 from mhkernels.kernels.followers import DRAWN, HASTINGS, redraw
@@ -29,6 +27,8 @@ from mhkernels.kernels.state import (
     Work,
 )
 from mhkernels.kernels.streams import uniform
+from mhkernels.support.arrays import Floats
+from mhkernels.support.jit import inline, reduction
 
 
 @reduction

@@ -1,11 +1,11 @@
 """One sweep: each colour in turn, then each other coordinate at one evaluation a proposal."""
 
-from mhkernels.jit import inline
 from mhkernels.kernels.accept import accepts, choose, copy_coordinates, copy_row, score
 from mhkernels.kernels.colours import colour_update
 from mhkernels.kernels.evaluate import evaluate, request
 from mhkernels.kernels.sites import propose_site, resolve_site
 from mhkernels.kernels.state import ACCEPTED, Plan, Space, Target, Walkers, Work
+from mhkernels.support.jit import inline
 
 
 @inline

@@ -7,9 +7,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from mhkernels.arrays import Floats
-from mhkernels.jit import inline, subroutine
 from mhkernels.kernels.state import Points, Target
+from mhkernels.support.arrays import Floats
+from mhkernels.support.jit import inline, subroutine
 
 # No density may be +inf, so that marks a row still to be evaluated. A +inf from compiled code is
 # thereby replayed in Python.

@@ -18,13 +18,13 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Floats, Ints, Words
-from mhkernels.jit import inline, reduction
+from mhkernels.compiler.math.elementary import exp, log
 from mhkernels.kernels.state import Mixtures, Warps
 from mhkernels.kernels.streams import fill_normal, gamma, uniform
 from mhkernels.kernels.transform import shortest
 from mhkernels.kernels.triangular import lower_times
-from mhkernels.scalar.elementary import exp, log
+from mhkernels.support.arrays import Floats, Ints, Words
+from mhkernels.support.jit import inline, reduction
 
 # Rows of the scratch vectors.
 LATENT, SPARE, PRODUCT, SHARE, RADIUS = range(5)

@@ -8,9 +8,9 @@ correction is its Jacobian. The same centres and widths also propose each follow
 
 from typing import Any
 
-from mhkernels.arrays import Floats, Ints
-from mhkernels.jit import subroutine
-from mhkernels.scalar.elementary import exp, expm1, log
+from mhkernels.compiler.math.elementary import exp, expm1, log
+from mhkernels.support.arrays import Floats, Ints
+from mhkernels.support.jit import subroutine
 
 # Rows of the scratch vectors.
 DRAWN, HASTINGS = 2, 3

@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Floats, Ints
-from mhkernels.jit import inline, subroutine
 from mhkernels.kernels import lookahead
 from mhkernels.kernels.accept import accepts, copy_point, copy_row, log_target_ratio, score
 from mhkernels.kernels.evaluate import call, evaluate, request
@@ -26,6 +24,8 @@ from mhkernels.kernels.state import (
     Work,
 )
 from mhkernels.kernels.transform import constrain, unconstrain
+from mhkernels.support.arrays import Floats, Ints
+from mhkernels.support.jit import inline, subroutine
 
 
 @subroutine

@@ -4,8 +4,8 @@ They do not depend on the state and have a stream of their own, so the queue cha
 holds whole steps, one candidate per walker, and never draws for a step beyond the schedule.
 """
 
-from mhkernels.jit import inline
 from mhkernels.kernels.state import Work
+from mhkernels.support.jit import inline
 
 # Entries of `work.queue`. MOVE_AHEAD is -1 when no move is drawn ahead. DEPTH steps are evaluated
 # together when the queue runs dry; TOP_UP steps fill the spare room in other moves' batches.

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from mhkernels.arrays import Floats, Ints
-from mhkernels.jit import kernel
 from mhkernels.kernels.accept import copy_row
 from mhkernels.kernels.componentwise import sweep
 from mhkernels.kernels.evaluate import evaluate, request
@@ -26,6 +24,8 @@ from mhkernels.kernels.state import (
 )
 from mhkernels.kernels.tempering import swap
 from mhkernels.kernels.transform import constrain, unconstrain
+from mhkernels.support.arrays import Floats, Ints
+from mhkernels.support.jit import kernel
 
 
 class Recording(NamedTuple):

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Floats, Ints, Words
-from mhkernels.jit import inline, subroutine
 from mhkernels.kernels.fitted import PRODUCT, SPARE
 from mhkernels.kernels.state import ARCHIVE, SNOOKER, STRETCH, Plan
 from mhkernels.kernels.streams import below, fill_normal, normal, uniform
 from mhkernels.kernels.transform import shortest
 from mhkernels.kernels.triangular import lower_times
+from mhkernels.support.arrays import Floats, Ints, Words
+from mhkernels.support.jit import inline, subroutine
 
 MODE_JUMP_RATE = 0.1
 ARCHIVE_NOISE = 0.01  # in steps: keeps a chain off the lattice of the archive's differences

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Words
-from mhkernels.jit import inline, subroutine
 from mhkernels.kernels.accept import choose, copy_coordinates
 from mhkernels.kernels.state import BACTRIAN_SWEEP, FREE, INTEGER, PERIODIC, Points, Space, Walkers
 from mhkernels.kernels.streams import below, normal, uniform
 from mhkernels.kernels.transform import constrain
+from mhkernels.support.arrays import Words
+from mhkernels.support.jit import inline, subroutine
 
 # Two humps waste no proposals on tiny steps (Yang and Rodriguez 2013).
 HUMP = 0.95

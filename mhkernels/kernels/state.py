@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mhkernels.arrays import Bools, Bytes, Floats, Ints, Words
+from mhkernels.support.arrays import Bools, Bytes, Floats, Ints, Words
 
 # Kinds of coordinate.
 FREE, INTERVAL, INTEGER, PERIODIC, ORDERED, SIMPLEX = range(6)

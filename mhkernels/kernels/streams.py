@@ -15,8 +15,8 @@ from numba.core.types import CPointer
 from numba.extending import intrinsic
 from numba.np.random import distributions
 
-from mhkernels.arrays import Floats, Words
-from mhkernels.jit import inline, subroutine
+from mhkernels.support.arrays import Floats, Words
+from mhkernels.support.jit import inline, subroutine
 
 WORDS = 4
 ONE, THREE, ELEVEN, ROTATE, ROTATE_BACK = (np.uint64(n) for n in (1, 3, 11, 24, 40))

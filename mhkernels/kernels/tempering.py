@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from mhkernels.arrays import Floats
-from mhkernels.jit import subroutine
 from mhkernels.kernels.accept import accepts, copy_point, log_target_ratio, score
 from mhkernels.kernels.state import Points, Walkers
+from mhkernels.support.arrays import Floats
+from mhkernels.support.jit import subroutine
 
 
 @subroutine

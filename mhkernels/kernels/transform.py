@@ -8,9 +8,9 @@ move is valid for it. An angle is its own position, and is wrapped.
 
 import numpy as np
 
-from mhkernels.jit import inline, subroutine
+from mhkernels.compiler.math.elementary import exp, expm1, log
 from mhkernels.kernels.state import FREE, INTEGER, ORDERED, PERIODIC, SIMPLEX, Points, Space
-from mhkernels.scalar.elementary import exp, expm1, log
+from mhkernels.support.jit import inline, subroutine
 
 INF = np.inf
 

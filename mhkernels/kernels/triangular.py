@@ -12,8 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mhkernels.arrays import Floats
-from mhkernels.jit import inline
+from mhkernels.support.arrays import Floats
+from mhkernels.support.jit import inline
 
 LANES = 8
 SUMS = 4  # independent running sums, which hide the latency of an addition

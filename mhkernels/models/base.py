@@ -8,17 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mhkernels.arrays import Floats, Ints
 from mhkernels.engine.blas import BLAS
 from mhkernels.exceptions import ConvergenceWarning, DataWarning, warn
-from mhkernels.likelihood import maximize
-from mhkernels.likelihood.maximizing import warn_of
 from mhkernels.models.design import Design, Rows
 from mhkernels.models.factor import Factor
 from mhkernels.models.priors import Prior, default_prior, given_prior
 from mhkernels.models.results import ModelFit, ModelMaximum
-from mhkernels.parameters.layout import Layout, listing
+from mhkernels.optimize.maximizing import maximize, warn_of
 from mhkernels.sampling import sample
+from mhkernels.support.arrays import Floats, Ints
+from mhkernels.target.parameters.layout import Layout, listing
 
 
 class Target(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mhkernels.arrays import Floats
+from mhkernels.support.arrays import Floats
 
 Column = Floats | pd.Categorical
 LEAST_NUMERIC_LEVELS = 10

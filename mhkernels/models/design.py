@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from mhkernels.arrays import Bools, Floats
 from mhkernels.conjugate.inputs import require_same_index
 from mhkernels.exceptions import DataWarning, warn
 from mhkernels.models.columns import (
@@ -18,7 +17,8 @@ from mhkernels.models.columns import (
     refuse_numbers_as_text,
     require_finite,
 )
-from mhkernels.parameters.layout import listing
+from mhkernels.support.arrays import Bools, Floats
+from mhkernels.target.parameters.layout import listing
 
 
 class Rows(NamedTuple):

@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 from scipy.linalg import lapack
 
-from mhkernels.arrays import Bools, Floats, Ints
+from mhkernels.support.arrays import Bools, Floats, Ints
 
 BLOCK_VALUES = 2**15  # a block of rows that stays in the processor's cache
 ALIASED = 1e-11  # the share of a column that is left beside the columns before it

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from mhkernels.arrays import Floats
 from mhkernels.models.columns import Column, numeric
 from mhkernels.models.priors import log_prior
-from mhkernels.parameters.layout import listing
+from mhkernels.support.arrays import Floats
+from mhkernels.target.parameters.layout import listing
 
 
 def logit_density(

@@ -20,9 +20,9 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.materializers import PandasMaterializer
 from formulaic.parser import DefaultFormulaParser
 
-from mhkernels.arrays import Floats
 from mhkernels.models.columns import Column, read_column
-from mhkernels.parameters.layout import listing
+from mhkernels.support.arrays import Floats
+from mhkernels.target.parameters.layout import listing
 
 TRANSFORMS = frozenset([
     "C", "I", "abs", "log", "log2", "log10", "exp", "exp2", "center", "scale", "standardize",

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Floats, Ints
-from mhkernels.likelihood.verdict import NO_WALD, without_errors
 from mhkernels.models import scoring
 from mhkernels.models.base import Model, Solution, Target
 from mhkernels.models.columns import require_finite
@@ -15,7 +13,9 @@ from mhkernels.models.design import Design, Rows, read_design, read_extra
 from mhkernels.models.factor import Factor, triangle
 from mhkernels.models.families import Family, Logit, Poisson, Probit
 from mhkernels.models.priors import Prior, flat_prior
-from mhkernels.parameters.layout import listing
+from mhkernels.optimize.estimates import NO_WALD, without_errors
+from mhkernels.support.arrays import Floats, Ints
+from mhkernels.target.parameters.layout import listing
 
 SEPARATED = (
     "There is no finite maximum in {}: some responses are predicted perfectly, which is "

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Floats
 from mhkernels.conjugate import inputs
 from mhkernels.conjugate.design import VARIANCE_NAME
 from mhkernels.models.base import Model, Solution, Target
@@ -15,6 +14,7 @@ from mhkernels.models.columns import numeric, require_finite
 from mhkernels.models.design import Design, read_design
 from mhkernels.models.factor import Factor, triangle
 from mhkernels.models.priors import Prior, log_prior
+from mhkernels.support.arrays import Floats
 
 EXACT = 4e-15  # residuals this small, beside the terms that cancelled, are rounding
 

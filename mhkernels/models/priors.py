@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from mhkernels.arrays import Floats, Ints
 from mhkernels.conjugate import inputs
 from mhkernels.conjugate.design import by_label, prior_cov
 from mhkernels.models.factor import Factor
+from mhkernels.support.arrays import Floats, Ints
 
 DEFAULT_SPREAD = 5.0  # of each orthonormal component of the linear predictor
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from mhkernels import diagnostics
-from mhkernels.arrays import Floats, Ints
 from mhkernels.fit import Fit
-from mhkernels.likelihood import Maximum
+from mhkernels.optimize.maximum import Maximum
+from mhkernels.support.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from mhkernels.models.base import Model

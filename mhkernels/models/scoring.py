@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from mhkernels.arrays import Floats
 from mhkernels.models.factor import is_aliased, row_blocks, triangle
 from mhkernels.models.families import Family
+from mhkernels.support.arrays import Floats
 
 MOST_ITERATIONS = 200
 MOST_HALVINGS = 80

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mhkernels import diagnostics
-from mhkernels.arrays import Floats
 from mhkernels.plots.canvas import BLUE, COLOURS, GREY, MAX_PANELS, PALE, PLAIN, SKY, Canvas, either
 from mhkernels.plots.selection import Draws, Names, are_integers, choose, spaced
+from mhkernels.support.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist

@@ -5,7 +5,6 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from mhkernels.arrays import Floats
 from mhkernels.plots.canvas import (
     BLUE,
     COLOURS,
@@ -20,6 +19,7 @@ from mhkernels.plots.canvas import (
     number,
     span,
 )
+from mhkernels.support.arrays import Floats
 
 POINTS = 600
 FAMILIES = {"norm": "Normal", "invgamma": "Inverse gamma", "t": "Student t"}

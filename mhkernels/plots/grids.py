@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mhkernels.arrays import Floats
 from mhkernels.plots.canvas import BLUE, PLAIN, RED, Canvas, legend, new_figure, number
+from mhkernels.support.arrays import Floats
 
 CONTOURS = 9
 BEST: dict[str, Any] = {

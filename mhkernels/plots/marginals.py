@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mhkernels import diagnostics
-from mhkernels.arrays import Floats
 from mhkernels.plots.canvas import (
     BLUE,
     INK,
@@ -26,6 +25,7 @@ from mhkernels.plots.canvas import (
     span,
 )
 from mhkernels.plots.selection import Draws, Names, are_integers, choose, sample_of
+from mhkernels.support.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from mhkernels.arrays import Floats
+from mhkernels.support.arrays import Floats
 
 Names = str | Sequence[str] | None
 

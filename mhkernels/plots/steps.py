@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mhkernels.arrays import Floats
 from mhkernels.plots.canvas import BLUE, INK, PALE, PLAIN, RED, Canvas
 from mhkernels.plots.selection import Draws, Names, choose, sample_of, spaced
+from mhkernels.support.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mhkernels import checks
-from mhkernels.arrays import Floats
 from mhkernels.diagnostics.block import Block, measure
-from mhkernels.parameters.layout import Layout
+from mhkernels.support import checks
+from mhkernels.support.arrays import Floats
+from mhkernels.target.parameters.layout import Layout
 from mhkernels.verify.report import FALSE_ALARM, LEVELS, Comparison, Report, checked_rate
 
 LEAST_ESS = 100  # with fewer, nearly any draws would pass

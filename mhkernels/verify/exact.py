@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels import checks
-from mhkernels.parameters.start import Start, read_start
+from mhkernels.support import checks
+from mhkernels.target.parameters.start import Start, read_start
 
 
 def independent_draws(

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from mhkernels import checks
-from mhkernels.arrays import Floats, Ints
-from mhkernels.density.compilation import agree
-from mhkernels.density.model import Density, as_args, model_on, slots_of
-from mhkernels.driver.progress import Progress
 from mhkernels.exceptions import ConvergenceWarning
 from mhkernels.kernels.state import Space
-from mhkernels.parameters.space import read_bounds
-from mhkernels.parameters.start import Start
 from mhkernels.sampling import sample
+from mhkernels.support import checks
+from mhkernels.support.arrays import Floats, Ints
+from mhkernels.support.progress import Progress
+from mhkernels.target.compilation import agree
+from mhkernels.target.model import Density, as_args, model_on, slots_of
+from mhkernels.target.parameters.space import read_bounds
+from mhkernels.target.parameters.start import Start
 from mhkernels.verify.exact import independent_draws
 from mhkernels.verify.report import (
     FALSE_ALARM,

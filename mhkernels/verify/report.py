@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mhkernels import checks
-from mhkernels.arrays import Floats
+from mhkernels.support import checks
+from mhkernels.support.arrays import Floats
 
 if TYPE_CHECKING:
     import pandas as pd

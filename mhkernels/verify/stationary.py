@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from mhkernels import checks
-from mhkernels.arrays import Floats
-from mhkernels.density.compilation import agree
-from mhkernels.density.model import Density
-from mhkernels.driver.job import Job, Loaded, load_job
 from mhkernels.engine.chains import Chains, begin, blank_trace, each
 from mhkernels.engine.stepper import Stepper
 from mhkernels.kernels.state import Points, Space
-from mhkernels.parameters.layout import listing
-from mhkernels.parameters.space import at_natural, read_bounds
+from mhkernels.run.job import Job, Loaded, load_job
+from mhkernels.support import checks
+from mhkernels.support.arrays import Floats
+from mhkernels.support.watch import Watch
+from mhkernels.target.compilation import agree
+from mhkernels.target.model import Density
+from mhkernels.target.parameters.layout import listing
+from mhkernels.target.parameters.space import at_natural, read_bounds
 from mhkernels.verify.exact import independent_draws
 from mhkernels.verify.report import (
     FALSE_ALARM,
@@ -29,10 +30,9 @@ from mhkernels.verify.report import (
     checked_rate,
     two_sided,
 )
-from mhkernels.warmup.lab import Lab
-from mhkernels.warmup.recipe import read_moves
+from mhkernels.warmup.counted import CountedTarget
+from mhkernels.warmup.schedule import read_moves
 from mhkernels.warmup.tuner import Tuner
-from mhkernels.watch import Watch
 
 LEAST_DRAWS = 200
 TUNING_CHAINS = 4
@@ -151,9 +151,9 @@ def _advanced(
     warmup: int | None,
 ) -> tuple[Floats, Floats]:
     """Where frozen chains from `before` end, and the log densities that they carry there."""
-    model, recipe = loaded.model, loaded.recipe
-    lab = Lab(model, stepper, [], rng, math.inf)
-    tuner = Tuner(lab, recipe, len(model.start.points), warmup if recipe.adaptive else 0)
+    model, schedule = loaded.model, loaded.schedule
+    target = CountedTarget(model, stepper, [], rng, math.inf)
+    tuner = Tuner(target, schedule, len(model.start.points), warmup if schedule.adaptive else 0)
     tuning = tuner.tune(True, None)
     program, space = tuning.chains.program, model.space
 
@@ -165,7 +165,7 @@ def _advanced(
         return chains
 
     ends = []
-    for batch in np.array_split(before, max(1, len(before) // max(BATCH, recipe.ensemble_size))):
+    for batch in np.array_split(before, max(1, len(before) // max(BATCH, schedule.ensemble_size))):
         # An integer is the floor of a position, which is uniform within its cell.
         points = cold = _evaluated(stepper, space, batch, rng.random(batch.shape))
         if program.rungs > 1:

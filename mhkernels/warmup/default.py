@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from mhkernels.arrays import Floats, Ints
 from mhkernels.engine.program import Step, Turn
 from mhkernels.kernels.state import CRANK_NICOLSON, INTEGER
 from mhkernels.moves import Componentwise, Independence, RandomWalk
-from mhkernels.terms.hierarchy import Hierarchy
+from mhkernels.support.arrays import Floats, Ints
 from mhkernels.warmup.geometry import Geometry
+from mhkernels.warmup.terms.hierarchy import Hierarchy
 
 CRANK_NICOLSON_ACCEPTANCE = 0.35
 LEAST_SHARE = 0.025  # of evaluations: local moves are the way out of wherever the fit is poor

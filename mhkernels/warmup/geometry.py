@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from mhkernels.arrays import Floats, Ints
 from mhkernels.kernels.state import INTEGER, Space
-from mhkernels.parameters.circular import unrolled
-from mhkernels.proposal.em import Attempt, Data
-from mhkernels.proposal.fitted import Fitted, Sample
-from mhkernels.proposal.fitting import refit
-from mhkernels.proposal.linear import conditional, invert, normalised, row_norms, triangular
-from mhkernels.proposal.mixture import Mixture
-from mhkernels.terms.structure import Structure
+from mhkernels.optimize.search import Mode, nearest
+from mhkernels.support.arrays import Floats, Ints
+from mhkernels.support.covariance import conditional, invert, normalised, row_norms, triangular
+from mhkernels.target.parameters.circular import unrolled
+from mhkernels.warmup.fitted.em import Attempt, Data
+from mhkernels.warmup.fitted.fitting import refit
+from mhkernels.warmup.fitted.mixture import Mixture
+from mhkernels.warmup.fitted.proposal import Fitted, Sample
 from mhkernels.warmup.scouting import Tail
-from mhkernels.warmup.search import Mode, nearest
+from mhkernels.warmup.terms.structure import Structure
 
 MOST_DENSE = 300  # dimensions for which whole covariance matrices are learned
 MOST_DENSE_INTEGERS = 4

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mhkernels.arrays import Floats
-from mhkernels.proposal.fitted import Fitted, Sample
-from mhkernels.proposal.linear import log_sum_exp, normalised
+from mhkernels.support.arrays import Floats
+from mhkernels.support.covariance import log_sum_exp, normalised
+from mhkernels.warmup.counted import CountedTarget
+from mhkernels.warmup.fitted.proposal import Fitted, Sample
 from mhkernels.warmup.geometry import Geometry
-from mhkernels.warmup.lab import Lab
 from mhkernels.warmup.scouting import funnel_drivers, scout
 
 EXPLORING_GUARD = 0.2
@@ -37,22 +37,24 @@ def round_size(d: int, effort: float) -> int:
     return int(min(100 * max(d + 2, 9) * min(effort, 8), MOST_ROUND_VALUES // d))
 
 
-def refine(lab: Lab, geometry: Geometry, effort: float, most: float) -> float:
+def refine(target: CountedTarget, geometry: Geometry, effort: float, most: float) -> float:
     """Improve `geometry` with at most `most` points. Return its efficiency, or 0 if too poor."""
     on, rounds = geometry.dense, list[_Round]()
     count, best, efficiency = round_size(len(on), effort), 0.0, 0.0
     setbacks = 0
     for number in range(MOST_ROUNDS):
-        if count > most or lab.affordable(count) < count:
+        if count > most or target.affordable(count) < count:
             break
         most -= count
         fitted = geometry.fitted(on)
         source = fitted.guarded(EXPLORING_GUARD)
-        positions = source.draw(lab.rng, count, lab.dimension)
+        positions = source.draw(target.rng, count, target.dimension)
         usable = (abs(positions) < 1e150).all(axis=1)
         if np.mean((abs(positions) >= 1e150).any(axis=1)) > 0.5 or not usable.any():
             return 0.0  # the fit has run off to infinity
-        rounds.append(_Round(source, positions[usable], lab.log_target(positions[usable]), count))
+        rounds.append(
+            _Round(source, positions[usable], target.log_target(positions[usable]), count)
+        )
         sample = _pooled(rounds[-int(np.clip(MOST_POOLED // count, 1, POOLED_ROUNDS)) :])
         if not sample.size > (least := 3 * len(on) + 10):
             setbacks += 1
@@ -66,7 +68,7 @@ def refine(lab: Lab, geometry: Geometry, effort: float, most: float) -> float:
             continue
         efficiency = _efficiency(fitted, rounds[-1])
         geometry.learn(sample)
-        if _scouted(lab, geometry, sample):
+        if _scouted(target, geometry, sample):
             best = 0.0
             continue
         expected = _efficiency(geometry.fitted(on), rounds[-1])
@@ -80,7 +82,7 @@ def refine(lab: Lab, geometry: Geometry, effort: float, most: float) -> float:
     return efficiency
 
 
-def _scouted(lab: Lab, geometry: Geometry, sample: Sample) -> bool:
+def _scouted(target: CountedTarget, geometry: Geometry, sample: Sample) -> bool:
     """Send scouts along any funnel in which the sample has overtaken them, and if so fit afresh."""
     drivers = funnel_drivers(geometry.fitted(geometry.dense), sample)
     reached, known = sample.heaviest().positions[:, drivers], geometry.scouts[:, drivers]
@@ -90,7 +92,7 @@ def _scouted(lab: Lab, geometry: Geometry, sample: Sample) -> bool:
     if not beyond.any() or geometry.scoutings >= MOST_SCOUTINGS:
         return False
     geometry.scoutings += 1
-    found, measured = scout(lab, geometry.dense, sample, drivers)
+    found, measured = scout(target, geometry.dense, sample, drivers)
     if len(found):
         geometry.scouts, geometry.tails = found, measured or geometry.tails
         geometry.forget_fits()

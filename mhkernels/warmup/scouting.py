@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mhkernels.arrays import Floats, Ints
-from mhkernels.parameters.circular import unrolled
-from mhkernels.proposal.fitted import Fitted, Sample
-from mhkernels.proposal.linear import normalised
-from mhkernels.warmup.climb import climb
-from mhkernels.warmup.lab import Lab
-from mhkernels.warmup.search import WIDEST
+from mhkernels.optimize.climb import climb
+from mhkernels.optimize.search import WIDEST
+from mhkernels.support.arrays import Floats, Ints
+from mhkernels.support.covariance import normalised
+from mhkernels.target.parameters.circular import unrolled
+from mhkernels.warmup.counted import CountedTarget
+from mhkernels.warmup.fitted.proposal import Fitted, Sample
 
 FUNNEL = 0.4  # the variance of log widths, summed over coordinates, that a driver must explain
 DEPTHS = np.array([0, 1, 2, 3, 4, 5.5, 7, 9, 12, 16, 22])  # in the sample's standard deviations
@@ -49,10 +49,12 @@ def funnel_drivers(fitted: Fitted, sample: Sample) -> Ints:
     return np.asarray(drivers[strong])
 
 
-def scout(lab: Lab, on: Ints, sample: Sample, drivers: Ints) -> tuple[Floats, list[Tail]]:
+def scout(
+    target: CountedTarget, on: Ints, sample: Sample, drivers: Ints
+) -> tuple[Floats, list[Tail]]:
     """Points from Laplace's approximation to the other coordinates, all along each funnel."""
     heavy = sample.heaviest()
-    positions = unrolled(heavy.positions, lab.space.period, heavy.weights)
+    positions = unrolled(heavy.positions, target.space.period, heavy.weights)
     mean = heavy.weights @ positions
     sd = np.sqrt(heavy.weights @ (positions - mean) ** 2)
     free, scouts, found = np.setdiff1d(on, drivers), [np.empty((0, len(mean)))], []
@@ -61,10 +63,10 @@ def scout(lab: Lab, on: Ints, sample: Sample, drivers: Ints) -> tuple[Floats, li
         depths, masses = [], []
         for depth in DEPTHS if len(free) else ():
             position[0, driver] = mean[driver] + sign * depth * sd[driver]
-            if (value := lab.log_target(position))[0] == -np.inf:
+            if (value := target.log_target(position))[0] == -np.inf:
                 break
             end = climb(
-                lab.log_target, free, position, value, frame, np.full(len(free), WIDEST), True
+                target.log_target, free, position, value, frame, np.full(len(free), WIDEST), True
             )
             if not end.regular[0]:
                 break
@@ -72,7 +74,8 @@ def scout(lab: Lab, on: Ints, sample: Sample, drivers: Ints) -> tuple[Floats, li
             depths.append(position[0, driver])
             masses.append(end.value[0] + np.linalg.slogdet(frame[0])[1])
             offsets = (
-                lab.rng.standard_normal(((PAIRS + len(free)) * (depth > 1), len(free))) @ frame[0].T
+                target.rng.standard_normal(((PAIRS + len(free)) * (depth > 1), len(free)))
+                @ frame[0].T
             )
             scouts.append(np.repeat(position, 2 * len(offsets), axis=0))
             scouts[-1][:, free] += np.vstack([offsets, -offsets])

@@ -8,24 +8,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from mhkernels import diagnostics
-from mhkernels.arrays import Floats, Ints
 from mhkernels.engine.chains import Chains, begin
 from mhkernels.engine.program import Step, Turn, pack
 from mhkernels.kernels.state import ACCEPTED, INTEGER, SWAP, Space
 from mhkernels.moves import Componentwise
-from mhkernels.parameters.circular import shortest, unrolled
-from mhkernels.parameters.space import at_natural
-from mhkernels.proposal.fitted import Sample
-from mhkernels.terms.hierarchy import Hierarchy
-from mhkernels.terms.structure import Structure
+from mhkernels.optimize.search import WIDEST, Mode, Search, nearest
+from mhkernels.support.arrays import Floats, Ints
+from mhkernels.target.parameters.circular import shortest, unrolled
+from mhkernels.target.parameters.space import at_natural
 from mhkernels.warmup import importance
-from mhkernels.warmup.cohort import Cohort
+from mhkernels.warmup.counted import CountedTarget, OutOfBudget, Window
 from mhkernels.warmup.default import Default
+from mhkernels.warmup.fitted.proposal import Sample
 from mhkernels.warmup.geometry import Geometry, dense_coordinates
-from mhkernels.warmup.lab import Lab, OutOfBudget, Window
-from mhkernels.warmup.recipe import Recipe
+from mhkernels.warmup.pilot import PilotChains
+from mhkernels.warmup.schedule import Schedule
 from mhkernels.warmup.scouting import Tail
-from mhkernels.warmup.search import WIDEST, Mode, Search, nearest
+from mhkernels.warmup.terms.hierarchy import Hierarchy
+from mhkernels.warmup.terms.structure import Structure
 
 BURN_IN = 1000  # iterations, for fixed moves
 FIRST_WINDOW, GROWTH = 25, 1.6
@@ -55,7 +55,7 @@ class Tuning:
 
 
 @dataclass
-class Lesson:
+class WarmStart:
     """What a run that went back to warm-up takes with it."""
 
     tuning: Tuning
@@ -65,100 +65,113 @@ class Lesson:
 
 
 class Tuner:
-    def __init__(self, lab: Lab, recipe: Recipe, chains: int, iterations: int | None) -> None:
-        self.lab, self.recipe = lab, recipe
-        self.cohort = Cohort(lab, chains, recipe.rungs, iterations)
-        self.discrete = bool(np.any(lab.space.kind == INTEGER))
+    def __init__(
+        self, target: CountedTarget, schedule: Schedule, chains: int, iterations: int | None
+    ) -> None:
+        self.target, self.schedule = target, schedule
+        self.pilot = PilotChains(target, chains, schedule.rungs, iterations)
+        self.discrete = bool(np.any(target.space.kind == INTEGER))
         self.effort, self.efficiency = 1.0, 0.0
 
-    def tune(self, search: bool, lesson: Lesson | None) -> Tuning:
-        lab, recipe, cohort = self.lab, self.recipe, self.cohort
-        if lesson is None:
-            self._begin(search and recipe.adaptive)
+    def tune(self, search: bool, warm_start: WarmStart | None) -> Tuning:
+        target, schedule, pilot = self.target, self.schedule, self.pilot
+        if warm_start is None:
+            self._begin(search and schedule.adaptive)
         else:
-            self._resume(lesson)
-        repeats, searched = 1, not lab.curtailed
+            self._resume(warm_start)
+        repeats, searched = 1, not target.curtailed
         with contextlib.suppress(OutOfBudget):
-            if not recipe.adaptive:
-                length = BURN_IN if cohort.left == math.inf else cohort.left
+            if not schedule.adaptive:
+                length = BURN_IN if pilot.left == math.inf else pilot.left
                 for part in (length // 10, length - length // 10):
                     self._run(self._turns(), part, 0.0)
             elif np.max(self.geometry.sd) < WIDEST / 1e10:
-                self._learn(informed=lesson is not None)
+                self._learn(informed=warm_start is not None)
                 repeats = self._finish()
         turns = self._turns()
         turns = turns * max(1, min(repeats, MOST_TURNS // len(turns)))
-        program = pack(turns, lab.model.layout.labels, len(lab.movable))
-        chains = begin(program, cohort.points, lab.rng, cohort.tuned)
+        program = pack(turns, target.model.layout.labels, len(target.movable))
+        chains = begin(program, pilot.points, target.rng, pilot.tuned)
         geometry = self.geometry
         modes = [] if self.discrete else geometry.modes
         weights = geometry.mode_weights[: len(modes)]
         efficiency = self.efficiency * repeats
         return Tuning(
-            chains, modes, weights, geometry.tails, geometry.reach, efficiency, lab.spent, searched
+            chains,
+            modes,
+            weights,
+            geometry.tails,
+            geometry.reach,
+            efficiency,
+            target.spent,
+            searched,
         )
 
     def _begin(self, disperse: bool) -> None:
         """Find the terms' structure or the modes, and put the chains where they should start."""
-        lab, space, cohort = self.lab, self.lab.space, self.cohort
-        lab.model.evaluator.excused = (lambda point: True) if self.recipe.adaptive else None
+        target, space, pilot = self.target, self.target.space, self.pilot
+        target.model.evaluator.excused = (lambda point: True) if self.schedule.adaptive else None
         structure, dense = self._survey()
         continuous = dense[space.kind[dense] != INTEGER]
         modes = []
-        if len(continuous) and lab.model.repeatable and not self._by_terms(structure):
-            starts = lab.model.points
+        if len(continuous) and target.model.repeatable and not self._by_terms(structure):
+            starts = target.model.points
             values = starts.values[:, 0] + starts.log_jacobian
-            search = Search(lab.log_target, space, continuous, lab.rng)
+            search = Search(target.log_target, space, continuous, target.rng)
             modes = search.run(starts.position, values, disperse)
-        best = modes[0].position if modes else cohort.positions[0]
-        if not modes and disperse and len(lab.model.start.points) == 1:
-            cohort.scatter()
-        self._adopt(Geometry(space, dense, best, modes, lab.rng), structure)
+        best = modes[0].position if modes else pilot.positions[0]
+        if not modes and disperse and len(target.model.start.points) == 1:
+            pilot.scatter()
+        self._adopt(Geometry(space, dense, best, modes, target.rng), structure)
         homes = modes if self.discrete else [self.geometry.modes[k] for k in self._significant()]
         if homes:
-            cohort.move_to(np.array([homes[c % len(homes)].position for c in range(cohort.count)]))
+            pilot.move_to(np.array([homes[c % len(homes)].position for c in range(pilot.count)]))
         # An ensemble never leaves the space that its walkers span, and from the very axis of a
         # funnel a chain would fall down its neck.
-        if self.recipe.ensemble_size or not all(home.regular for home in homes):
-            cohort.scatter(0.3 * self.geometry.site_sd(np.arange(lab.dimension)))
+        if self.schedule.ensemble_size or not all(home.regular for home in homes):
+            pilot.scatter(0.3 * self.geometry.site_sd(np.arange(target.dimension)))
 
-    def _resume(self, lesson: Lesson) -> None:
-        lab, tuning = self.lab, lesson.tuning
-        self.cohort.tuned, self.cohort.points = tuning.chains, tuning.chains.walkers.points
-        self.effort = 3.0**lesson.attempt
+    def _resume(self, warm_start: WarmStart) -> None:
+        target, tuning = self.target, warm_start.tuning
+        self.pilot.tuned, self.pilot.points = tuning.chains, tuning.chains.walkers.points
+        self.effort = 3.0**warm_start.attempt
         structure, dense = self._survey()
         modes = [mode for mode in tuning.modes if np.array_equal(mode.on, dense)]
-        self._adopt(Geometry(lab.space, dense, lesson.positions[0, 0], modes, lab.rng), structure)
+        self._adopt(
+            Geometry(target.space, dense, warm_start.positions[0, 0], modes, target.rng), structure
+        )
         self.geometry.ladder, self.geometry.tails = tuning.chains.program.ladder, tuning.tails
-        if self.recipe.adaptive:
+        if self.schedule.adaptive:
             for _ in range(3):  # the local shape moves one cautious step at a time
-                self._learn_from(lesson.positions)
+                self._learn_from(warm_start.positions)
 
     def _survey(self) -> tuple[Structure | None, Ints]:
         """The terms' structure, if of use, and the coordinates whose shape is to be learned."""
-        lab, recipe, structure = self.lab, self.recipe, None
-        sweeps = any(isinstance(entry.move, Componentwise) for entry in recipe.entries)
-        large = len(recipe.rest) > (0 if self.discrete else FEW_FOR_TERMS)
-        if lab.model.evaluator.output.terms and lab.model.repeatable and (sweeps or large):
-            structure = Structure(lab)
-            position = self.cohort.positions[0]
+        target, schedule, structure = self.target, self.schedule, None
+        sweeps = any(isinstance(entry.move, Componentwise) for entry in schedule.entries)
+        large = len(schedule.rest) > (0 if self.discrete else FEW_FOR_TERMS)
+        if target.model.evaluator.output.terms and target.model.repeatable and (sweeps or large):
+            structure = Structure(target)
+            position = self.pilot.positions[0]
             structure.widen(position, np.where(position == 0, 1.0, np.minimum(abs(position), 1.0)))
-        candidates = structure.globals if structure and self._by_terms(structure) else lab.movable
+        candidates = (
+            structure.globals if structure and self._by_terms(structure) else target.movable
+        )
         return structure, dense_coordinates(
-            lab.space, candidates if recipe.adaptive else candidates[:0]
+            target.space, candidates if schedule.adaptive else candidates[:0]
         )
 
     def _by_terms(self, structure: Structure | None) -> bool:
         """Whether colours pay so well that only the remaining parameters need joint moves."""
-        given = [entry.move for entry in self.recipe.entries if entry.move.adaptive]
+        given = [entry.move for entry in self.schedule.entries if entry.move.adaptive]
         if structure is None or not all(isinstance(move, Componentwise) for move in given):
             return False
-        return len(structure.globals) < len(self.lab.movable) / 2
+        return len(structure.globals) < len(self.target.movable) / 2
 
     def _adopt(self, geometry: Geometry, structure: Structure | None) -> None:
         geometry.structure = structure
-        self.geometry, self.default = geometry, Default(self.recipe.rest, geometry)
-        self.lab.model.evaluator.excused = lambda x: beyond(self.lab.space, geometry.reach, x)
+        self.geometry, self.default = geometry, Default(self.schedule.rest, geometry)
+        self.target.model.evaluator.excused = lambda x: beyond(self.target.space, geometry.reach, x)
 
     def _significant(self) -> list[int]:
         weights = self.geometry.mode_weights[: len(self.geometry.modes)]
@@ -166,12 +179,12 @@ class Tuner:
 
     def _turns(self, exploring: bool = False) -> list[Turn]:
         rest = self.default.exploring() if exploring else self.default.final()
-        return self.recipe.turns(self.geometry) + rest
+        return self.schedule.turns(self.geometry) + rest
 
     def _run(self, turns: list[Turn], length: float, gain: float) -> Window | None:
         """Run a window, then mend the ladder and the structure from what it showed."""
-        window, geometry = self.cohort.run(turns, length, gain), self.geometry
-        if window and gain and self.recipe.rungs > 1:
+        window, geometry = self.pilot.run(turns, length, gain), self.geometry
+        if window and gain and self.schedule.rungs > 1:
             geometry.ladder = _even_ladder(window.chains)
         if window and geometry.structure:
             geometry.structure.review(window.chains, geometry.sd)
@@ -179,8 +192,8 @@ class Tuner:
 
     def _learn(self, informed: bool) -> None:
         """Alternate windows of MCMC with importance sampling, until either is enough."""
-        lab, geometry = self.lab, self.geometry
-        whole = len(geometry.dense) == len(lab.movable) and lab.model.repeatable
+        target, geometry = self.target, self.geometry
+        whole = len(geometry.dense) == len(target.movable) and target.model.repeatable
         ready = informed or (bool(geometry.modes) and not self.discrete)
         needed = self.effort * (100 + 12 * len(geometry.dense))
         length = FIRST_WINDOW * (self.effort if informed else 1)
@@ -192,13 +205,13 @@ class Tuner:
             if window is None or (kept := window.trace.draws.shape[1]) < 8:
                 return
             late = slice(kept // (2 if early else 5), None)
-            positions = unrolled(window.trace.draws[:, late], lab.space.period)
+            positions = unrolled(window.trace.draws[:, late], target.space.period)
             if early:
                 geometry.forget_fits()
             ess = self._learn_from(positions)
-            if number < 2 * EARLY_WINDOWS and not self.recipe.ensemble_size:
-                self.cohort.rescue(positions[..., geometry.dense], window.trace.values[:, late, 0])
-            if number >= 1 and not self.recipe.given:
+            if number < 2 * EARLY_WINDOWS and not self.schedule.ensemble_size:
+                self.pilot.rescue(positions[..., geometry.dense], window.trace.values[:, late, 0])
+            if number >= 1 and not self.schedule.given:
                 self._link_hierarchy(positions)
             ready = number >= 1 + 2 * self.discrete
             length *= GROWTH
@@ -210,19 +223,19 @@ class Tuner:
 
     def _link_hierarchy(self, positions: Floats) -> None:
         if (structure := self.geometry.structure) and self._by_terms(structure):
-            draw, mean, sd = self.cohort.positions[0], positions.mean(axis=(0, 1)), self.geometry.sd
+            draw, mean, sd = self.pilot.positions[0], positions.mean(axis=(0, 1)), self.geometry.sd
             self.default.hierarchy = Hierarchy(structure, self.default.joint, draw, mean, sd)
 
     def _refine(self) -> bool:
         """Try importance sampling. If it works, chains move to draws from each weighty mode."""
-        lab, geometry, cohort = self.lab, self.geometry, self.cohort
-        spent = lab.spent
-        share = importance.refine(lab, geometry, self.effort, cohort.left * cohort.count / 2)
-        cohort.left -= math.ceil((lab.spent - spent) / cohort.count)
+        target, geometry, pilot = self.target, self.geometry, self.pilot
+        spent = target.spent
+        share = importance.refine(target, geometry, self.effort, pilot.left * pilot.count / 2)
+        pilot.left -= math.ceil((target.spent - spent) / pilot.count)
         if share < USABLE or (sample := geometry.sample) is None:
             return False
         homes = [] if self.discrete else self._significant()
-        cohort.resample(
+        pilot.resample(
             sample, nearest(geometry.modes, sample.positions) if homes[1:] else None, homes
         )
         self.efficiency = share / (2 - share)  # rejections cost about twice what weights do
@@ -230,28 +243,28 @@ class Tuner:
 
     def _learn_from(self, positions: Floats) -> Floats:
         """Update the geometry from chains' positions. Return the ESS of those that move."""
-        lab, whole = self.lab, self.lab.space.kind == INTEGER
-        positions = unrolled(positions, lab.space.period).copy()
+        target, whole = self.target, self.target.space.kind == INTEGER
+        positions = unrolled(positions, target.space.period).copy()
         cells = np.floor(positions[..., whole])
-        positions[..., whole] = cells + lab.rng.random(cells.shape)
+        positions[..., whole] = cells + target.rng.random(cells.shape)
         ess = np.nan_to_num(diagnostics.screen(positions).ess_bulk, nan=1.0)
-        flat = positions.reshape(-1, lab.dimension)
-        shaped = self.geometry.dense if len(self.geometry.dense) else lab.movable
+        flat = positions.reshape(-1, target.dimension)
+        shaped = self.geometry.dense if len(self.geometry.dense) else target.movable
         size = min(float(np.median(ess[shaped])), len(flat))
         self.geometry.learn(Sample(flat, np.full(len(flat), 1 / len(flat)), size))
-        return np.minimum(ess[lab.movable], ess[shaped].min() if len(shaped) < 100 else np.inf)
+        return np.minimum(ess[target.movable], ess[shaped].min() if len(shaped) < 100 else np.inf)
 
     def _finish(self) -> int:
         """Tune scales to the final geometry, and weigh moves. Return the steps per iteration."""
-        given, cohort = bool(self.recipe.given), self.cohort
+        given, pilot = bool(self.schedule.given), self.pilot
         if given or self.discrete or self.efficiency < TRUSTED / (2 - TRUSTED):
             for length, gain in [(30, 0.4), (60, 0.1)] + [(120, 0.04)] * given:
-                self._run(self._turns(exploring=True), length * self.recipe.rungs**0.5, gain)
+                self._run(self._turns(exploring=True), length * self.schedule.rungs**0.5, gain)
             self._weigh()
             if not given and not self.efficiency:
                 self._measure()
-        if cohort.left < math.inf:
-            cohort.run(self._turns(), cohort.left, None)
+        if pilot.left < math.inf:
+            pilot.run(self._turns(), pilot.left, None)
         if given or not self.efficiency:
             return 1
         return max(1, int(1 / (self.efficiency * DRAWS_PER_EFFECTIVE)))
@@ -268,13 +281,13 @@ class Tuner:
         """Try each move alone, and see how far it gets in each coordinate per evaluation."""
         mixing = []
         for step in steps:
-            length = max(10, TRIAL_EVALUATIONS * self.effort // (step.cost * self.cohort.count))
-            window = self.cohort.run([[(step, 1.0)]], length, None)
+            length = max(10, TRIAL_EVALUATIONS * self.effort // (step.cost * self.pilot.count))
+            window = self.pilot.run([[(step, 1.0)]], length, None)
             if window is None or window.trace.draws.shape[1] < 2:
                 return None
             # A thinned trace hides steps, and so can only understate the jumps.
             per_draw = step.cost * window.chains.iteration / window.trace.draws.shape[1]
-            jumps = shortest(np.diff(window.trace.draws, axis=1), self.lab.space.period)
+            jumps = shortest(np.diff(window.trace.draws, axis=1), self.target.space.period)
             jumps = jumps[..., on] / self.geometry.sd[on]
             mixing.append(np.minimum(jumps**2, 8.0).mean(axis=(0, 1)) / per_draw)
         return np.array(mixing)
@@ -284,12 +297,12 @@ class Tuner:
         turns = self._turns()
         cost = sum(min(step.cost for step, _ in turn) for turn in turns)
         length = max(60, (500 + 50 * len(self.geometry.dense)) // cost)
-        if window := self.cohort.run(turns, length, None):
-            positions = unrolled(window.trace.draws, self.lab.space.period)
-            ess = diagnostics.screen(positions[..., self.lab.movable]).ess_bulk
+        if window := self.pilot.run(turns, length, None):
+            positions = unrolled(window.trace.draws, self.target.space.period)
+            ess = diagnostics.screen(positions[..., self.target.movable]).ess_bulk
             if not np.isnan(ess).all():
                 slow = float(np.nanquantile(ess, 0.02))
-                self.efficiency = slow / (window.chains.iteration * self.cohort.count)
+                self.efficiency = slow / (window.chains.iteration * self.pilot.count)
 
 
 def beyond(space: Space, reach: Floats, point: Floats) -> bool:

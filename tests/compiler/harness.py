@@ -7,10 +7,10 @@ import numpy as np
 
 from mhkernels.compiler import compile_density
 from mhkernels.compiler.translate.state import Unsupported
-from mhkernels.density.abi import CALLBACK
-from mhkernels.density.call import Call, Slot
-from mhkernels.density.output import InfiniteDensity, Output
 from mhkernels.exceptions import CompileError
+from mhkernels.target.abi import CALLBACK
+from mhkernels.target.call import Call, Slot
+from mhkernels.target.output import InfiniteDensity, Output
 
 VALUE = Output()
 

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 from mhkernels.compiler import compile_density
-from mhkernels.density.call import Call, Slot
-from mhkernels.density.output import Output
+from mhkernels.target.call import Call, Slot
+from mhkernels.target.output import Output
 
 from .harness import agrees, compare, evaluate, vector_call
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from mhkernels.compiler import compile_density
-from mhkernels.density.abi import CALLBACK
-from mhkernels.density.call import Call, Slot, bind_by_name
-from mhkernels.density.output import Output
+from mhkernels.target.abi import CALLBACK
+from mhkernels.target.call import Call, Slot, bind_by_name
+from mhkernels.target.output import Output
 
 from .harness import VALUE, compare, evaluate, vector_call
 

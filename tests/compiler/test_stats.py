@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from mhkernels.compiler import compile_density
-from mhkernels.density.output import Output
-from mhkernels.scalar.distributions import DISTRIBUTIONS
+from mhkernels.compiler.math.distributions import DISTRIBUTIONS
+from mhkernels.target.output import Output
 
 from .harness import agrees, agrees_as_arrays, compare, evaluate, vector_call
 

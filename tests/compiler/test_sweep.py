@@ -28,8 +28,8 @@ from mhkernels.compiler import pipeline  # noqa: F401  (It fills the registry.)
 from mhkernels.compiler.task import Task
 from mhkernels.compiler.translate.entry import translate
 from mhkernels.compiler.translate.registry import LIBRARY, RULES
-from mhkernels.density.output import Output
 from mhkernels.exceptions import CompileError
+from mhkernels.target.output import Output
 
 from .harness import VALUE, compare, only_refusals, python_row, vector_call
 

@@ -7,14 +7,14 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from mhkernels.density.model import model_on
 from mhkernels.engine.program import ENSEMBLE_MOVES, SWEEPS, Step
 from mhkernels.kernels import state
-from mhkernels.parameters.space import read_bounds
-from mhkernels.parameters.start import read_start
-from mhkernels.proposal.fitted import Fitted
-from mhkernels.proposal.mixture import Mixture
-from mhkernels.proposal.warp import IDENTITY, Warp
+from mhkernels.target.model import model_on
+from mhkernels.target.parameters.space import read_bounds
+from mhkernels.target.parameters.start import read_start
+from mhkernels.warmup.fitted.mixture import Mixture
+from mhkernels.warmup.fitted.proposal import Fitted
+from mhkernels.warmup.fitted.warp import IDENTITY, Warp
 from reference.transforms import Integer, Interval, Ordered, Periodic, Simplex, Space
 
 KINDS = {

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mhkernels as mh
-from mhkernels.density.model import Density
 from mhkernels.engine.chains import begin, blank_trace, each
 from mhkernels.engine.program import Colour, Step, pack
 from mhkernels.engine.stepper import Stepper
 from mhkernels.kernels import state
+from mhkernels.target.model import Density
 from mhkernels.warmup import tuner
 from reference.colours import ColourUpdate, log_chance
 from reference.transforms import Integer, Interval, Ordered, Space

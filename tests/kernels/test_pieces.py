@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mhkernels.density.model import Density
 from mhkernels.engine.chains import begin, blank_trace
 from mhkernels.engine.program import Step, pack
 from mhkernels.engine.stepper import Stepper
 from mhkernels.kernels import state, streams
 from mhkernels.kernels.accept import accepts
-from mhkernels.parameters.layout import Layout
-from mhkernels.parameters.space import at_natural, at_positions, read_bounds
+from mhkernels.target.model import Density
+from mhkernels.target.parameters.layout import Layout
+from mhkernels.target.parameters.space import at_natural, at_positions, read_bounds
 from reference import mixture, walker
 from reference.transforms import Integer, Periodic, Simplex
 

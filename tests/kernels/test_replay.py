@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mhkernels as mh
-from mhkernels.density.model import Density
-from mhkernels.density.proposer import Proposer
 from mhkernels.engine.chains import begin, blank_trace, each
 from mhkernels.engine.program import ENSEMBLE_MOVES, Step, pack
 from mhkernels.engine.stepper import Stepper
 from mhkernels.kernels import state
-from mhkernels.parameters.space import at_natural
+from mhkernels.target.model import Density
+from mhkernels.target.parameters.space import at_natural
+from mhkernels.target.proposer import Proposer
 from mhkernels.warmup import tuner
 from reference.transforms import Integer, Interval, Ordered, Periodic, Simplex, Space
 from reference.walker import Target, Walker

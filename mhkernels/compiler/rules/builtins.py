@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mhkernels.compiler.math.special import SPECIAL
 from mhkernels.compiler.translate import (
     attributes,
     calls,
@@ -36,7 +37,6 @@ from mhkernels.compiler.translate.values import (
     noun,
     today,
 )
-from mhkernels.scalar.special import SPECIAL
 
 # The functions of `math` that NumPy has, by NumPy's name.
 MATH = {

@@ -7,6 +7,7 @@ import numpy as np
 
 from mhkernels.compiler import lookups
 from mhkernels.compiler.identity import public_name
+from mhkernels.compiler.math.distributions import DISTRIBUTIONS
 from mhkernels.compiler.rules.elementwise import apply_scalar
 from mhkernels.compiler.translate import calls, convert, numbers, series
 from mhkernels.compiler.translate.containers import entries_of, members_of
@@ -14,7 +15,6 @@ from mhkernels.compiler.translate.known import hoist, is_data
 from mhkernels.compiler.translate.registry import LIBRARY, rule
 from mhkernels.compiler.translate.state import Unsupported
 from mhkernels.compiler.translate.values import Known, Value
-from mhkernels.scalar.distributions import DISTRIBUTIONS
 
 OF_A_POINT = ("logpdf", "pdf", "logpmf", "pmf", "logcdf", "cdf", "logsf", "sf", "ppf", "isf")
 SUMMARIES = ("mean", "median", "var", "std", "entropy", "support")

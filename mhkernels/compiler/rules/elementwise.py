@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from mhkernels.compiler.math.special import SPECIAL
 from mhkernels.compiler.translate import arrays, calls, convert, indexing, numbers, ufuncs
 from mhkernels.compiler.translate.convert import as_array, as_operand
 from mhkernels.compiler.translate.registry import rule
 from mhkernels.compiler.translate.state import Unsupported
-from mhkernels.scalar.special import SPECIAL
 
 
 def apply_scalar(name: str, function: Any, *values: Any, dtype: Any = numbers.FLOAT) -> Any:
-    """One of the functions in `mhkernels.scalar`, broadcast over its arguments."""
+    """One of the functions in `mhkernels.compiler.math`, broadcast over its arguments."""
     each = functools.partial(ufuncs.call_scalar, name, function)
     return arrays.elementwise(each, dtype, list(map(as_operand, values)))
 

@@ -63,7 +63,7 @@ done:
 """
 # Passes of loops, in one evaluation, between two looks at whether the run must stop.
 FUEL = 2**20
-SCALAR_PREFIX = "mhkernels.scalar."
+SCALAR_PREFIX = "mhkernels.compiler.math."
 FAILS = "br label %fail"
 PURE = "nounwind willreturn speculatable memory(none)"
 ATTRIBUTES = 'noinline nounwind "prefer-vector-width"="512"'
@@ -112,7 +112,7 @@ class Code:
         return self.emit(f'call {result} @"{symbol}"({", ".join(map(" ".join, args))})')
 
     def call_scalar(self, name: str, function: Callable[..., Any], args: list[str]) -> str:
-        """Call a function of float64s from `mhkernels.scalar`."""
+        """Call a function of float64s from `mhkernels.compiler.math`."""
         symbol = SCALAR_PREFIX + name
         self.scalars[symbol] = function, len(args)
         return self.call("double", symbol, *(("double", argument) for argument in args))

@@ -27,9 +27,9 @@ from mhkernels.compiler.translate.sizes import Size, Sizes
 from mhkernels.compiler.translate.state import DeadEnd, Fact, Interpreter, Unsupported, now
 from mhkernels.compiler.translate.streams import Stream
 from mhkernels.compiler.translate.values import List, Number, Record, settle, today
-from mhkernels.density.call import Slot
-from mhkernels.density.output import Output
 from mhkernels.exceptions import CompileError
+from mhkernels.target.call import Slot
+from mhkernels.target.output import Output
 
 # Lengths up to this, or up to the number of parameters, are part of the model and not of its data.
 SMALL = 4

@@ -23,7 +23,7 @@ SHIFTED = re.compile(r"= add (?:nsw )?i64 (?:(%v\d+), (\d+)|(\d+), (%v\d+))$")
 # What touches no memory and cannot trap, and so can be done early.
 PURE = re.compile(
     r"= (f?(add|sub|mul|cmp)|fdiv|fneg|icmp|and|or|xor|select|[su]itofp|[sz]ext|getelementptr) "
-    r'|= call \w+ @"(llvm|mhkernels\.scalar)\.'
+    r'|= call \w+ @"(llvm|mhkernels\.compiler\.math)\.'
 )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mhkernels.compiler.math.elementary import UFUNCS
 from mhkernels.compiler.translate import dtypes, numbers
 from mhkernels.compiler.translate.numbers import (
     BOOL,
@@ -30,7 +31,6 @@ from mhkernels.compiler.translate.numbers import (
 )
 from mhkernels.compiler.translate.state import Unsupported, now
 from mhkernels.compiler.translate.values import Flavour, Number, kind_of
-from mhkernels.scalar.elementary import UFUNCS
 
 # Exponents up to this are multiplied out.
 SMALL_POWER = 8
@@ -53,7 +53,7 @@ LIBM = {
 
 
 def call_scalar(name: str, function: Callable[..., Any], *values: Any) -> Number:
-    """One of the functions in `mhkernels.scalar`."""
+    """One of the functions in `mhkernels.compiler.math`."""
     args = [widen(value, "f").name for value in values]
     return Number(now.code.call_scalar(name, function, args), FLOAT)
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels import checks
-from mhkernels.arrays import Floats
 from mhkernels.emcee.autocorr import integrated_time
 from mhkernels.emcee.blobs import widened
 from mhkernels.emcee.state import State, Steps
 from mhkernels.emcee.subclasses import overrides
+from mhkernels.support import checks
+from mhkernels.support.arrays import Floats
 
 NOTHING_STORED = "no steps are stored: run the sampler first, with store=True"
 

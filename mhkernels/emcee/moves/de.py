@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Floats
 from mhkernels.emcee.moves.move import Random
 from mhkernels.emcee.moves.red_blue import RedBlueMove
 from mhkernels.engine.program import Step
 from mhkernels.kernels.state import DIFFERENCE
 from mhkernels.moves import OPTIMAL_SCALE
+from mhkernels.support.arrays import Floats
 
 
 class DEMove(RedBlueMove):

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Floats
 from mhkernels.emcee.moves.move import Random
 from mhkernels.emcee.moves.red_blue import RedBlueMove
 from mhkernels.engine.program import Step
 from mhkernels.kernels.state import SNOOKER
+from mhkernels.support.arrays import Floats
 
 GROUPS = 4  # whatever `nsplits` is given, since subclasses written for emcee expect three at rest
 

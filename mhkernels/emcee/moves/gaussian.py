@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Floats
 from mhkernels.emcee import arguments
 from mhkernels.emcee.moves.mh import MHMove
 from mhkernels.emcee.moves.move import Random
 from mhkernels.emcee.subclasses import overrides
 from mhkernels.engine.program import Step
 from mhkernels.kernels.state import WALK
+from mhkernels.support.arrays import Floats
 
 
 class GaussianMove(MHMove):

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Floats
 from mhkernels.emcee.moves.move import Random
 from mhkernels.emcee.moves.red_blue import RedBlueMove
+from mhkernels.support.arrays import Floats
 
 
 class KDEMove(RedBlueMove):

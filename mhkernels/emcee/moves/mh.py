@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from mhkernels.arrays import Floats
 from mhkernels.emcee.moves.move import Move, Propose, Random
+from mhkernels.support.arrays import Floats
 
 
 class MHMove(Move):

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Bools, Floats
 from mhkernels.emcee import blobs
 from mhkernels.emcee.model import Model
 from mhkernels.emcee.state import State
 from mhkernels.engine.program import Step
+from mhkernels.support.arrays import Bools, Floats
 
 Random = np.random.RandomState
 # From all walkers' coordinates to their candidates and log Hastings corrections. A candidate that

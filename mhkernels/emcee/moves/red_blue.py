@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.arrays import Floats
 from mhkernels.emcee import arguments
 from mhkernels.emcee.moves.move import Move, Propose, Random
 from mhkernels.emcee.subclasses import overrides
+from mhkernels.support.arrays import Floats
 
 
 class RedBlueMove(Move):

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels import checks
-from mhkernels.arrays import Floats
 from mhkernels.emcee.moves.move import Random
 from mhkernels.emcee.moves.red_blue import RedBlueMove
 from mhkernels.engine.program import Step
 from mhkernels.kernels.state import STRETCH
+from mhkernels.support import checks
+from mhkernels.support.arrays import Floats
 
 
 class StretchMove(RedBlueMove):

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels import checks
-from mhkernels.arrays import Floats
 from mhkernels.emcee.moves.move import Random
 from mhkernels.emcee.moves.red_blue import RedBlueMove
+from mhkernels.support import checks
+from mhkernels.support.arrays import Floats
 
 
 class WalkMove(RedBlueMove):

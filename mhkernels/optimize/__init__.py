@@ -1,0 +1,1 @@
+"""Climbing a function: the search for modes, maximum likelihood, profiles and grids."""

@@ -1,0 +1,205 @@
+"""`mh.maximize`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mhkernels.exceptions import ConvergenceWarning, DensityWarning, warn
+from mhkernels.kernels.evaluate import PENDING
+from mhkernels.kernels.state import INTEGER
+from mhkernels.optimize.estimates import conclude
+from mhkernels.optimize.maximum import Maximum
+from mhkernels.optimize.newton import Top, rounding
+from mhkernels.optimize.optimum import Optimum, finish
+from mhkernels.optimize.profile import Profiler
+from mhkernels.optimize.search import Search
+from mhkernels.optimize.surface import Function, Surface
+from mhkernels.support import checks
+from mhkernels.support.arrays import Floats
+from mhkernels.support.watch import Timeout, Watch
+from mhkernels.target.limits import Limits
+from mhkernels.target.model import Density, Model, model_on
+from mhkernels.target.parameters.layout import Layout, listing
+from mhkernels.target.parameters.space import read_bounds
+from mhkernels.target.parameters.start import read_start
+from mhkernels.warmup.counted import OutOfBudget
+
+CONTENDER = 1.0  # a peak this near the highest may overtake it once both are finished
+MOST_CONTENDERS = 6
+TIE = 1e-7
+
+
+def maximize(
+    log_density: Callable[..., Any],
+    start: Any,
+    *,
+    args: Any = (),
+    kwargs: Mapping[str, Any] | None = None,
+    names: Sequence[str] | None = None,
+    bounds: Any = None,
+    seed: int | np.random.Generator | None = None,
+    search: bool = True,
+    max_evaluations: int | None = None,
+    timeout: float | None = None,
+    terms: bool = False,
+    compile: bool | None = None,
+    vectorized: bool = False,
+    threads: int | None = None,
+    pool: Any = None,
+) -> Maximum:
+    """Find the highest point of a log likelihood or log posterior, with standard errors.
+
+    The arguments mean what they do in `sample`. No Jacobian is added, so bounds do not move an
+    interior estimate. Anything but a smooth, interior peak comes back with `converged` False and a
+    `ConvergenceWarning` that names the cause. The default `max_evaluations` is
+    max(2,000,000, 1,000 d^2).
+    """
+    limits, seed = Limits(max_evaluations, timeout), checks.seed(seed)
+    density = Density.of(log_density, args, kwargs, terms, compile, vectorized, pool)
+    read = read_start(start, names)
+    space = read_bounds(bounds, read.layout)
+    with Watch(read.layout.describe, limits.deadline):
+        try:
+            model = model_on(density, read, space)
+        except Timeout as timeout:
+            stopped = limits.timed_out("search", timeout)
+            maximum = _unfinished(read.layout, read.points[0], np.nan, stopped)
+            warn_of(maximum.problems)
+            return replace(maximum, seed=seed, _space=space)
+        function = Function(model, threads)
+        with function.running(forgiving=True):
+            _check_suitable(model)
+            maximum = _within_limits(function, limits, seed, bool(search))
+    for kind, failure in model.evaluator.failures.items():
+        if not failure.numerical:
+            warn(
+                f"The function raised {kind} ({failure.message}) at {failure.count:,} points that "
+                f"the search chose, such as {model.layout.describe(failure.point)}. They were "
+                "abandoned.",
+                DensityWarning,
+            )
+    warn_of(maximum.problems)
+    return maximum
+
+
+def warn_of(problems: list[str]) -> None:
+    if problems:
+        warn("No regular maximum was found.\n" + "\n".join(problems), ConvergenceWarning)
+
+
+def _check_suitable(model: Model) -> None:
+    whole = [model.layout.labels[i] for i in np.flatnonzero(model.space.kind == INTEGER)]
+    if whole:
+        raise ValueError(
+            f"maximize needs continuous parameters, but {listing(whole)} is an Integer. Pass it "
+            "as data and maximise the rest at each of its values, or use mh.grid or mh.sample"
+        )
+    if not model.repeatable:
+        raise ValueError("a function that is not repeatable has no maximum: fix its random seed")
+
+
+def _within_limits(function: Function, limits: Limits, seed: int, search: bool) -> Maximum:
+    model, evaluator, d = function.model, function.evaluator, len(function.best_point)
+    most = limits.max_evaluations or max(2_000_000, 1000 * d**2)
+    function.budget = most
+    try:
+        while (maximum := _attempt(function, seed, search)) is None:
+            model.points.values[:, 0] = function(model.points.natural)
+            function.forget()
+    except (OutOfBudget, Timeout) as reason:
+        stopped = f"The search stopped at max_evaluations={most:,}."
+        if isinstance(reason, Timeout):
+            stopped = limits.timed_out("search", reason)
+        maximum = _unfinished(model.layout, function.best_point, function.best_value, stopped)
+    function.budget, function.exhausted = np.inf, False
+    compiled = evaluator.compiled is not None
+    return replace(
+        maximum, evaluations=evaluator.evaluations, compiled=compiled, seed=seed, _space=model.space
+    )
+
+
+def _unfinished(layout: Layout, point: Floats, value: float, stopped: str) -> Maximum:
+    problems = [f"{stopped} The estimate is only the best point so far."]
+    return Maximum(layout, point, np.full((len(point),) * 2, np.nan), value, problems, [], 0, None)
+
+
+def _attempt(function: Function, seed: int, search: bool) -> Maximum | None:
+    """None if compiled code proved wrong, and has been dropped."""
+    model, surface = function.model, Surface.of(function)
+    first = model.points.values[:, 0].argmax()
+    start = Top(model.points.position[first], model.points.values[first, 0], np.empty((0, 0)))
+    summits = _summits(surface, start, np.random.default_rng(seed), search)
+    optimum, notes = _choose(surface, summits, start.position)
+    top = optimum.top
+    witness = surface.natural(top.position)[None], np.array([[top.value]])
+    if "spike" not in optimum.faults and not model.confirm(*witness, top.value):
+        return None
+    if optimum.faults.keys() & {"wall", "rough"}:
+        _raise_any_bug(model)
+    estimate, cov, problems = conclude(surface, optimum, model.layout.labels)
+    profiler = Profiler(function, top, estimate, np.sqrt(np.diagonal(cov)))
+    return Maximum(model.layout, estimate, cov, float(top.value), problems, notes, 0, profiler)
+
+
+def _summits(surface: Surface, start: Top, rng: np.random.Generator, search: bool) -> list[Optimum]:
+    """Every top that may be the highest, finished."""
+    function, on = surface.function, surface.movable
+    starts, summits = function.model.points, []
+
+    def add(top: Top) -> None:
+        summits.append(finish(surface, top, on, start.position))
+
+    def height() -> float:
+        return max((s.top.value for s in summits if "spike" not in s.faults), default=-np.inf)
+
+    modes = Search(surface, surface.space, on, rng, by_height=True).run(
+        starts.position, starts.values[:, 0], search
+    )
+    for mode in modes:
+        wanted = mode.value > height() - CONTENDER and len(summits) < MOST_CONTENDERS
+        if wanted and (mode.regular or not summits):
+            frame = np.eye(len(start.position))[:, on] @ mode.factor
+            add(Top(mode.position, mode.value, frame if mode.regular else start.frame))
+    if all(optimum.faults for optimum in summits):
+        add(start)  # along a flat direction the search wanders far, and loses digits on the way
+    if function.best_value > max(optimum.top.value for optimum in summits) + CONTENDER / 100:
+        add(Top(surface.position(function.best_point), function.best_value, start.frame))
+    return summits
+
+
+def _choose(surface: Surface, summits: list[Optimum], start: Floats) -> tuple[Optimum, list[str]]:
+    """The highest optimum, and notes on its rivals. Ties go to a regular one, near the start."""
+
+    def place(optimum: Optimum) -> str:
+        return surface.function.model.layout.describe(surface.natural(optimum.top.position))
+
+    # Every normal mixture has spikes, and its estimate is the highest peak apart from them.
+    spikes = [optimum for optimum in summits if "spike" in optimum.faults]
+    real = [optimum for optimum in summits if "spike" not in optimum.faults] or spikes
+    height = max(optimum.top.value for optimum in real)
+    best, *tied = sorted(
+        (s for s in real if s.top.value >= height - TIE - 100 * rounding(height)),
+        key=lambda s: (bool(s.faults), "rough" in s.faults, np.linalg.norm(s.top.position - start)),
+    )
+    if best.faults:
+        return best, []
+    widths = np.linalg.norm(best.top.frame, axis=1)
+    twins = [s for s in tied if np.any(abs(s.top.position - best.top.position) > widths / 100)]
+    notes = [f"Another peak is just as high, at {place(twin)}." for twin in twins[:1]]
+    return best, notes + [
+        f"A higher spike, as narrow as rounding, was passed over at {place(spike)}."
+        for spike in spikes[:1]
+        if spike.top.value > height
+    ]
+
+
+def _raise_any_bug(model: Model) -> None:
+    """An exception that was forgiven as far away may be what stopped the climb."""
+    evaluator = model.evaluator
+    for failure in list(evaluator.failures.values()):
+        if not failure.numerical:
+            evaluator.excused = None
+            row = np.full((1, evaluator.output.width), PENDING)
+            evaluator.fill_in_python(failure.point[None], row)

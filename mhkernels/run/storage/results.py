@@ -1,0 +1,134 @@
+"""The documented part of a file: all that a `Fit` shows, in a form that every release reads.
+
+Entries may be added here, with a default for older files. None may be dropped or change meaning.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mhkernels.kernels import state
+from mhkernels.kernels.state import Space, Trace
+from mhkernels.run.figures import figures
+from mhkernels.run.record import Figures, Goal, Run, Settings
+from mhkernels.run.storage.npz import Arrays
+from mhkernels.target.failures import Failure
+from mhkernels.target.parameters.layout import Layout
+from mhkernels.target.parameters.space import with_periods
+from mhkernels.target.parameters.start import Start
+
+KINDS = {
+    state.FREE: "free",
+    state.INTERVAL: "interval",
+    state.INTEGER: "integer",
+    state.PERIODIC: "periodic",
+    state.ORDERED: "ordered",
+    state.SIMPLEX: "simplex",
+}
+
+
+def to_arrays(run: Run) -> tuple[Arrays, dict[str, Any]]:
+    """The arrays and the metadata."""
+    rows, space, settings, shown = run.rows, run.space, run.settings, figures(run)
+    arrays = {
+        "draws": rows.draws,
+        "names": np.array(run.layout.labels, str),
+        "log_density": rows.values[..., 0],
+        "derived": rows.values[..., 1:],
+        "derived_names": np.array(run.derived.labels, str),
+        "flags": rows.flags[..., : len(shown.moves)],
+        "move_names": np.array(shown.moves, str),
+        "acceptance": shown.acceptance,
+        "modes": shown.modes,
+        "start": run.before,
+        "given_start": run.start.points,
+        "given_log_density": run.start_values,
+        "bound_kinds": np.array([KINDS[kind] for kind in space.kind.tolist()], str),
+        "bounds": np.column_stack([space.low, space.high]),
+        "bound_groups": np.column_stack([space.start, space.stop]),
+    }
+    metadata = {
+        "parameters": dict(run.layout.shapes),
+        "derived": dict(run.derived.shapes),
+        "start_style": run.start.style,
+        "start_per_chain": run.start.per_chain,
+        "seed": settings.seed,
+        "warmup": settings.warmup,
+        "thin": settings.thin,
+        "search": settings.search,
+        "terms": settings.terms,
+        "moves": settings.moves,
+        "ess": run.goal.ess,
+        "draws": run.goal.draws,
+        "discarded": run.first,
+        "evaluations": int(run.evaluations),
+        "compiled": run.compiled,
+        "converged": not run.problems,
+        "problems": run.problems,
+        "failures": {
+            kind: {
+                "count": int(failure.count),
+                "point": [x if math.isfinite(x) else str(x) for x in failure.point.tolist()],
+                "message": failure.message,
+                "numerical": failure.numerical,
+            }
+            for kind, failure in run.failures.items()
+        },
+    }
+    return arrays, metadata
+
+
+def trace_of(arrays: Arrays, first: int) -> Trace:
+    """The saved rows, after `first` blank ones in the place of those that were discarded."""
+    values = np.concatenate([arrays["log_density"][..., None], arrays["derived"]], axis=2)
+    parts = [arrays["draws"], values, arrays["flags"]]
+    return Trace(*(np.pad(part, [(0, 0), (first, 0), (0, 0)]) if first else part for part in parts))
+
+
+def from_arrays(arrays: Arrays, metadata: Mapping[str, Any]) -> Run:
+    """A run that shows all that the saved one did, and needs a new warm-up to go on."""
+    chains, length, _ = arrays["draws"].shape
+    first = metadata["discarded"]
+    settings = {name: metadata[name] for name in ("seed", "warmup", "thin", "search", "terms")}
+    start = Start(
+        layout=_layout(metadata["parameters"]),
+        points=arrays["given_start"],
+        style=metadata["start_style"],
+        per_chain=metadata["start_per_chain"],
+    )
+    failures = {
+        kind: Failure(one["count"], np.array(one["point"], float), one["message"], one["numerical"])
+        for kind, one in metadata["failures"].items()
+    }
+    return Run(
+        settings=Settings(chains=chains, moves=metadata["moves"], **settings),
+        start=start,
+        start_values=arrays["given_log_density"],
+        space=_space(arrays),
+        derived=_layout(metadata["derived"]),
+        goal=Goal(ess=metadata["ess"], draws=metadata["draws"]),
+        trace=trace_of(arrays, first),
+        before=arrays["start"],
+        first=first,
+        kept=first + length,
+        may_restart=False,
+        evaluations=metadata["evaluations"],
+        failures=failures,
+        compiled=metadata["compiled"],
+        problems=metadata["problems"],
+        relic=Figures(arrays["move_names"].tolist(), arrays["acceptance"], arrays["modes"], first),
+    )
+
+
+def _layout(shapes: Mapping[str, list[int]]) -> Layout:
+    return Layout({name: tuple(shape) for name, shape in shapes.items()})
+
+
+def _space(arrays: Arrays) -> Space:
+    codes = {name: kind for kind, name in KINDS.items()}
+    kind = np.array([codes[name] for name in arrays["bound_kinds"].tolist()])
+    low, high = arrays["bounds"].T.copy()
+    start, stop = arrays["bound_groups"].T.copy()
+    return with_periods(Space(kind, low, high, np.zeros(len(kind)), start, stop))

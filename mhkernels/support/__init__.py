@@ -1,0 +1,1 @@
+"""What every package may use: argument checks, the cache folder, Numba, and Ctrl-C."""

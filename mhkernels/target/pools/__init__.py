@@ -1,0 +1,1 @@
+"""Evaluating the function on the workers of a thread, process or Dask pool."""

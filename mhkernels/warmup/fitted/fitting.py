@@ -1,0 +1,144 @@
+"""Choosing how rich a fitted proposal should be: as rich as its sample can support."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mhkernels.support.arrays import Floats, Ints
+from mhkernels.support.covariance import invert, row_norms, triangular
+from mhkernels.target.parameters.circular import unrolled
+from mhkernels.warmup.fitted.em import Attempt, Data
+from mhkernels.warmup.fitted.mixture import Mixture
+from mhkernels.warmup.fitted.proposal import Fitted, Sample
+from mhkernels.warmup.fitted.warp import IDENTITY, Warp, driver_scores, fit_warp
+
+WORTHWHILE = 0.015  # in nats per point: a smaller gain does not repay a slower proposal
+CLOSE_ENOUGH = 0.04  # the variance of the importance ratios at which a fit is left as it is
+MOST_COMPONENTS = 12
+MOST_DRIVERS, DRIVER_COST = 3, 0.02
+FEW, MOST_WARPED = 30, 120  # dimensions
+# Multiplications in one EM step and in one pass of a warp. They keep a fit to about a second.
+STEP_OPERATIONS, WARP_OPERATIONS = 1e8, 2e8
+SPLIT_STEPS = 6
+HEAD_START = 0.5  # what splitting may yet gain for a new warp, against a mixture already split
+
+
+class Candidate(NamedTuple):
+    on: Ints
+    warp: Warp
+    attempt: Attempt
+    offset: float  # turns the loss in latent space into one for positions
+
+    @property
+    def loss(self) -> float:
+        return self.attempt.loss(self.warp.parameters) + self.offset
+
+    @property
+    def close_enough(self) -> bool:
+        """Known only for an importance sample, where it compares the two sets of weights."""
+        data, excess = self.attempt.data, self.attempt.excess
+        return bool(excess @ excess < CLOSE_ENOUGH * (data.weights @ data.weights))
+
+
+def refit(previous: Fitted, sample: Sample, scouts: Floats) -> Fitted:
+    """The best of `previous` updated, split further, or warped afresh."""
+    best = _begin(previous.on, previous.warp, previous.mixture, sample)
+    d = len(previous.on)
+    try:
+        attempt = best.attempt.supported(0.5)
+        for _ in range(2):
+            attempt = attempt.step(cautious=True)
+        if sample.size > 10 * d:
+            attempt = attempt.with_best_tails().step(cautious=True)
+        best = best._replace(attempt=attempt)
+        if not best.close_enough and sample.size >= 4 * (d + 5):
+            best = _enriched(best, sample, scouts)
+    except np.linalg.LinAlgError:
+        pass  # the sample is degenerate, and says nothing more
+    return Fitted(best.on, best.attempt.mixture, best.warp) if best.loss < np.inf else previous
+
+
+def _enriched(best: Candidate, sample: Sample, scouts: Floats) -> Candidate:
+    order = np.argsort(best.on)
+    warped = _warped(best.on[order], best.attempt.mixture.period[order], sample, scouts)
+    already_split = len(best.attempt.mixture.weight) > 1
+    if warped and warped.loss < best.loss + HEAD_START * already_split:
+        warped = _grown(warped)
+    return warped if warped and warped.loss < best.loss - WORTHWHILE else _grown(best)
+
+
+def moments(y: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The mean, and the Cholesky factor of the covariance."""
+    mean = y @ weights
+    return mean, triangular((y - mean[:, None]) * np.sqrt(weights))
+
+
+def _begin(on: Ints, warp: Warp, mixture: Mixture | Floats, sample: Sample) -> Candidate:
+    """Given periods in the place of a mixture, it starts from one component."""
+    y, stretch = warp.inward(sample.columns(on))
+    source = None if sample.log_source is None else sample.log_source - stretch
+    weights, offset = sample.weights, 0.0
+    if warp.drivers:
+        # Far out, a warp can overflow; such points have no weight under any density.
+        wild = ~(np.abs(y) < 1e100).all(axis=0)
+        y[:, wild], offset = 0.0, -float(weights @ np.where(wild, 0.0, stretch))
+        if source is not None:
+            source[wild] = np.inf
+    if not isinstance(mixture, Mixture):
+        mixture = Mixture.single(
+            *moments(unrolled(y.T, mixture, weights).T, weights), 13.0, mixture
+        )
+    return Candidate(on, warp, Attempt(mixture, Data(y, weights, sample.size, source)), offset)
+
+
+def _grown(best: Candidate) -> Candidate:
+    d = len(best.on)
+    most = min(MOST_COMPONENTS, int(STEP_OPERATIONS / (best.attempt.data.y.size * d)))
+    while not best.close_enough:
+        attempt = best.attempt.split(max(20 * (d + 3), d * d), most)
+        if len(attempt.mixture.weight) == len(best.attempt.mixture.weight):
+            break
+        for step in range(SPLIT_STEPS):
+            attempt = attempt.step(cautious=False)
+            if step == SPLIT_STEPS - 2:
+                attempt = attempt.supported(2 * (d + 1)).with_best_tails()
+        richer = best._replace(attempt=attempt)
+        if not richer.loss < best.loss - WORTHWHILE:
+            break
+        best = richer
+    return best
+
+
+def _warped(every: Ints, period: Floats, sample: Sample, scouts: Floats) -> Candidate | None:
+    """One component behind the best warp. Angles come last, and are left as they are."""
+    on, angles = every[period == 0], every[period > 0]
+    period = np.append(np.zeros(len(on)), period[period > 0])
+    if not 0 < len(on) <= MOST_WARPED:
+        return None
+    heavy = sample.heaviest().thinned(max(30 * len(on), int(WARP_OPERATIONS / len(on) ** 3)))
+    x = heavy.columns(on)
+    mean, factor = moments(x, heavy.weights)
+    inverse, centred = invert(factor), x - mean[:, None]
+    residuals = (inverse / row_norms(inverse.T)).T @ (inverse @ centred)
+    standard = centred / row_norms(factor)[:, None]
+    scores = driver_scores(standard, residuals, heavy.weights, heavy.size)
+    ranked = np.argsort(-scores)
+    drivers = int(np.sum(scores > max(WORTHWHILE, scores.max() / 20)))
+    drivers = int(np.clip(drivers, 1, MOST_DRIVERS))
+    if len(on) > FEW:
+        # A warp has d * d coefficients to get wrong, so it takes a plain funnel to justify one.
+        if scores.max() < 0.3 + len(on) / heavy.size:
+            return None
+        drivers = 1
+    options = [(ranked, drivers)] + [(ranked, 1)] * (drivers > 1)
+    if 1 < len(on) <= FEW and scores[ranked[1]] > 0.5 * scores[ranked[0]] > 0.1:  # a close call
+        options.append((np.r_[ranked[1], ranked[0], ranked[2:]], drivers))
+    candidates = []
+    for order, count in options:
+        warp = fit_warp(x[order], heavy.weights, heavy.size, count, scouts.T[on[order]])
+        warp = warp.padded(len(angles)) if warp.parameters else IDENTITY
+        candidate = _begin(np.append(on[order], angles), warp, period, sample)
+        attempt = candidate.attempt.with_best_tails().step(cautious=False).step(cautious=False)
+        candidates.append(candidate._replace(attempt=attempt))
+    # Each driver is one more way to go wrong beyond the sample, so each must earn its place.
+    return min(candidates, key=lambda c: c.loss + DRIVER_COST * c.warp.drivers)
