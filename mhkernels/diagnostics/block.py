@@ -1,5 +1,6 @@
-"""A few parameters at a time, sorted once, and every statistic that can be read from them."""
+"""Computes statistics for a block of a few parameters at a time, which share one sort."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mhkernels.diagnostics.ranks import NormalScores, Ranking, rank, rank_distances
-from mhkernels.diagnostics.variance import Series, flag_ess
+from mhkernels.diagnostics.ranks import normal_scores
+from mhkernels.diagnostics.variance import CentredChains, indicator_ess
 from mhkernels.support.arrays import Bools, Floats, Shape
 
 # With fewer, half a chain has no lag to estimate a correlation from.
@@ -29,7 +30,7 @@ def as_draws(x: ArrayLike) -> tuple[NDArray[Any], Shape]:
         raise ValueError("draws must have shape (draws,), (chains, draws) or (chains, draws, ...)")
     array = np.atleast_2d(array)
     shape = array.shape[2:]
-    return array.reshape(*array.shape[:2], int(np.prod(shape))), shape
+    return array.reshape(*array.shape[:2], math.prod(shape)), shape
 
 
 def shaped(values: Floats, shape: Shape) -> Any:
@@ -40,18 +41,17 @@ def shaped(values: Floats, shape: Shape) -> Any:
 def measure(draws: NDArray[Any], *statistics: Callable[["Block"], Floats]) -> Sequence[Floats]:
     """Each statistic for every column of `draws`, with memory for one block at a time."""
     chains, length, d = draws.shape
-    results = [np.full(d, np.nan) for _ in statistics]
-    if draws.size == 0:
-        return results
-    scores = NormalScores(2 * chains * (length // 2))
-    width = max(1, BLOCK_SIZE // (chains * length))
-    with np.errstate(all="ignore"):
-        for first in range(0, d, width):
-            columns = slice(first, first + width)
-            block = Block(draws[:, :, columns], scores)
-            for result, statistic in zip(results, statistics, strict=True):
-                result[columns] = statistic(block)
-    return results
+    results = {statistic: np.full(d, np.nan) for statistic in statistics}
+    if draws.size:
+        table = np.zeros(4 * chains * (length // 2))  # of normal scores, filled on first use
+        width = max(1, BLOCK_SIZE // (chains * length))
+        with np.errstate(all="ignore"):
+            for first in range(0, d, width):
+                block = Block(draws[:, :, first : first + width], table)
+                # R-hat goes first, since the others can reuse its sort and its scores.
+                for statistic in sorted(results, key=lambda each: each is not Block.r_hat):
+                    results[statistic][first : first + width] = statistic(block)
+    return [results[statistic] for statistic in statistics]
 
 
 def quantile(ordered: Floats, probability: float) -> Floats:
@@ -65,28 +65,36 @@ def quantile(ordered: Floats, probability: float) -> Floats:
 
 
 class Block:
-    """A row of `values` for each parameter: the halves of its chains, then any middle draws."""
+    """The draws of a few parameters. Each statistic gives one value for each of them.
 
-    def __init__(self, draws: NDArray[Any], scores: NormalScores) -> None:
+    `values` has a row for each parameter: the halves of its chains, then the middle draws that an
+    odd length leaves over. R-hat and ESS use the halves alone.
+    """
+
+    def __init__(self, draws: NDArray[Any], table: Floats) -> None:
         chains, length, rows = draws.shape
         half = length // 2
-        self._scores = scores
-        self._split = (rows, 2 * chains, half)
-        self._long_enough = length >= MIN_DRAWS
+        self._table, self._long_enough = table, length >= MIN_DRAWS
         self.values: Floats = np.empty((rows, chains * length))
-        self._halves = self.values[:, : scores.size].reshape(self._split)
+        self._halves = self.values[:, : 2 * chains * half].reshape(rows, 2 * chains, half)
+        self._middles = self.values[:, 2 * chains * half :]
         by_row = draws.transpose(2, 0, 1)
         self._halves[:, :chains] = by_row[:, :, :half]
         self._halves[:, chains:] = by_row[:, :, length - half :]
-        self.values[:, scores.size :] = by_row[:, :, half : length - half].reshape(rows, -1)
-        self._sorted: Floats | None = None
+        self._middles[:] = by_row[:, :, half : length - half].reshape(rows, -1)
+        self._sorted_halves: Floats | None = None
+        self._bulk: CentredChains | None = None
 
-    @property
+    @cached_property
     def ordered(self) -> Floats:
-        """Sorted rows: those of the ranking if it was needed first, else by a cheaper sort."""
-        if self._sorted is None:
-            self._sorted = np.sort(self.values, axis=1)
-        return self._sorted
+        """The rows of `values`, each sorted."""
+        if self._sorted_halves is None:
+            return np.sort(self.values, axis=1)
+        if not self._middles.size:
+            return self._sorted_halves
+        ordered = np.hstack([self._sorted_halves, self._middles])
+        ordered.sort(axis=1, kind="stable")  # a merge, which is quick on a sorted run
+        return ordered
 
     def mean(self) -> Floats:
         return np.asarray(self.values.mean(axis=1))
@@ -98,21 +106,20 @@ class Block:
         return self._sd
 
     def ess_bulk(self) -> Floats:
-        return self._if_usable(lambda: self._bulk.ess())
+        return self._if_usable(lambda: (self._bulk or self._score(folded=False)[0]).ess())
 
     def ess_tail(self) -> Floats:
         return self._if_usable(self._ess_of_tails)
 
     def ess_mean(self) -> Floats:
-        halves = self.values[:, : self._scores.size]
-        return self._if_usable(lambda: Series(self._deviations(halves).reshape(self._split)).ess())
+        return self._if_usable(lambda: CentredChains(self._deviations(self._halves)).ess())
 
     def mcse_mean(self) -> Floats:
         return np.asarray(self._sd / np.sqrt(self.ess_mean()))
 
     def r_hat(self) -> Floats:
         # Two values in equal numbers are all equally far from their median, so that part is NaN.
-        return self._if_usable(lambda: np.fmax(self._bulk.rhat(), self._folded().rhat()))
+        return self._if_usable(lambda: np.fmax(*map(CentredChains.rhat, self._score(folded=True))))
 
     def _if_usable(self, statistic: Callable[[], Floats]) -> Floats:
         if not (self._long_enough and self._usable.any()):
@@ -127,21 +134,22 @@ class Block:
 
     @cached_property
     def _span(self) -> Floats:
-        """A unit in which squares neither underflow nor overflow."""
-        span = np.ptp(self.values, axis=1, keepdims=True)
+        """The range of each row, as a unit in which squares neither underflow nor overflow."""
+        span = np.ptp(self.values, axis=1)
         return np.where(span > 0, span, 1.0)
 
-    def _deviations(self, values: Floats) -> Floats:
-        deviations = values - self.values[:, :1]
-        deviations /= self._span
+    def _deviations(self, series: Floats) -> Floats:
+        """`series`, (rows, chains, length), less each row's first draw and in units of `_span`."""
+        deviations = series - self.values[:, :1, None]
+        deviations /= self._span[:, None, None]
         return deviations
 
     @cached_property
     def _sd(self) -> Floats:
-        deviations = self._deviations(self.values)
+        deviations = self._deviations(self.values[:, None])[:, 0]
         deviations -= deviations.mean(axis=1, keepdims=True)
         squares = np.einsum("rt,rt->r", deviations, deviations)
-        return np.asarray(self._span[:, 0] * np.sqrt(squares / (self.values.shape[1] - 1)))
+        return np.asarray(self._span * np.sqrt(squares / (self.values.shape[1] - 1)))
 
     def _ess_of_tails(self) -> Floats:
         # Where few distinct values occur, a quantile can be the greatest, with no draw above it.
@@ -150,23 +158,12 @@ class Block:
             np.minimum(quantile(self.ordered, share), below_greatest)[:, None, None]
             for share in (TAIL, 1 - TAIL)
         )
-        both = flag_ess(np.concatenate([self._halves <= low, self._halves > high]))
+        both = indicator_ess(np.concatenate([self._halves <= low, self._halves > high]))
         return np.asarray(np.fmin(*both.reshape(2, -1)))
 
-    @cached_property
-    def _ranking(self) -> Ranking:
-        """The ranking of the halves alone."""
-        ranking = rank(self.values)
-        self._sorted = ranking.ordered
-        if self.values.shape[1] == self._scores.size:
-            return ranking
-        kept = ranking.order < self._scores.size
-        ordered, order = ranking.ordered[kept], ranking.order[kept]
-        return Ranking(ordered.reshape(len(kept), -1), order.reshape(len(kept), -1))
-
-    @cached_property
-    def _bulk(self) -> Series:
-        return Series(self._scores(self._ranking).reshape(self._split))
-
-    def _folded(self) -> Series:
-        return Series(self._scores(rank_distances(self._ranking)).reshape(self._split))
+    def _score(self, folded: bool) -> list[CentredChains]:
+        """The normal scores of the halves and, if `folded`, of their distances from the median."""
+        self._sorted_halves, scores = normal_scores(self.values, self._table, folded)
+        forms = [CentredChains(form.reshape(self._halves.shape)) for form in scores]
+        self._bulk = forms[0]
+        return forms

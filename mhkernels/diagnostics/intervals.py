@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from mhkernels.diagnostics.block import Block, as_draws, measure, quantile, shaped
 from mhkernels.support.arrays import Floats
 
-# Pieces begin and end at one of this many quantiles.
+# The pieces of a multimodal region begin and end at one of this many quantiles.
 KNOTS = 2001
 
 
@@ -61,6 +61,7 @@ def hdi_ends(level: float) -> list[Callable[[Block], Floats]]:
 
 
 def _shortest(ordered: Floats, level: float) -> Floats:
+    """The ends of the shortest interval that holds `level` of each sorted row: (rows, 2)."""
     rows, size = ordered.shape
     reach = int(level * size)
     widths = ordered[:, reach:] - ordered[:, : size - reach]

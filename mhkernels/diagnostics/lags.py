@@ -1,21 +1,21 @@
-"""Sums of x[t] x[t + lag] over the steps and chains of centred series, and Geyer's rule on them.
+"""Autocorrelation times, from the lagged products x[t] x[t + lag] summed over steps and chains.
 
-Series are (rows, chains, length), with a row for each parameter.
+Series are centred, and (rows, chains, length), with a row for each parameter.
 """
 
 import numpy as np
-from numba.extending import register_jitable
 
-from mhkernels.support.arrays import Bools, Floats, Words
-from mhkernels.support.jit import OPTIONS, inline, kernel
+from mhkernels.support.arrays import Bools, Floats, Shape, Words
+from mhkernels.support.jit import inline, kernel, reduction
 
 LAGS_AT_ONCE = 16
 # A stretch this long stays in the first-level cache while all those lags are summed.
 STRETCH = 2048
+NO_SERIES, NO_WORDS = np.empty((0, 0, 0)), np.empty((0, 0, 0), np.uint64)
 
 
 def all_products(centred: Floats) -> Floats:
-    """The sums at every lag, by Fourier transform: (rows, length)."""
+    """The lagged products at every lag, by Fourier transform: (rows, length)."""
     rows, chains, length = centred.shape
     padded = _fast_length(2 * length)
     power = np.zeros((rows, padded // 2 + 1))
@@ -33,40 +33,39 @@ def _fast_length(least: int) -> int:
     return min(odd << (-(-least // odd) - 1).bit_length() for odd in (1, 3, 5, 9, 15, 25))
 
 
-def flag_products(flags: Bools, means: Floats, lags: int) -> Floats:
-    """The first sums for flags less their chain's mean, 64 steps to a machine word."""
-    rows, chains, length = flags.shape
+def pack_indicators(indicators: Bools, means: Floats, lags: int) -> tuple[Words, Floats]:
+    """The indicators at 64 steps to a word, and what centring adds to their lagged products."""
+    rows, chains, length = indicators.shape
     words = np.zeros((rows, chains, length // 64 + 2), np.uint64)
-    words.view(np.uint8)[:, :, : (length + 7) // 8] = np.packbits(flags, 2, bitorder="little")
-    both = np.zeros((rows, -(-lags // 64) * 64), np.uint64)
-    _count_pairs(words, both)
-    # Centring, from how many flags the early and the late steps of each lag hold.
-    lost = np.zeros((rows, chains, lags))
-    lost[:, :, 1:] = flags[:, :, : lags - 1]
-    lost[:, :, 1:] += flags[:, :, :-lags:-1]
+    words.view(np.uint8)[:, :, : (length + 7) // 8] = np.packbits(indicators, 2, bitorder="little")
+    # Each further lag leaves one more step at either end without a partner.
+    unpaired = np.zeros((rows, chains, lags))
+    unpaired[:, :, 1:] = indicators[:, :, : lags - 1]
+    unpaired[:, :, 1:] += indicators[:, :, :-lags:-1]
     squares = np.einsum("rc,rc->r", means, means)[:, None]
-    centring = np.einsum("rc,rcl->rl", means, lost).cumsum(axis=1)
-    return np.asarray(both[:, :lags] + centring - squares * (length + np.arange(lags)))
+    centring = np.einsum("rc,rcl->rl", means, unpaired).cumsum(axis=1)
+    return words, centring - squares * (length + np.arange(lags))
 
 
-@kernel
-def _count_pairs(words: Words, both: Words) -> None:
-    """Count the pairs of set bits at each lag. Empty words, most in a slow chain, are skipped."""
-    rows, chains, length = words.shape
+@inline
+def _add_pair_counts(words: Words, counts: Words, products: Floats) -> None:
+    """Add the pairs of set bits at each lag. Empty words, most in a slow chain, are skipped."""
+    chains, length = words.shape
     u = np.uint64
-    for row in range(rows):
-        for chain in range(chains):
-            for at in range(length - 1):
-                early = words[row, chain, at]
-                if early == 0:
+    for chain in range(chains):
+        for at in range(length - 1):
+            early = words[chain, at]
+            if early == 0:
+                continue
+            for skip in range(min(len(counts) // 64, length - 1 - at)):
+                low, high = words[chain, at + skip], words[chain, at + skip + 1]
+                if low | high == 0:
                     continue
-                for skip in range(min(both.shape[1] // 64, length - 1 - at)):
-                    low, high = words[row, chain, at + skip], words[row, chain, at + skip + 1]
-                    if low | high == 0:
-                        continue
-                    for shift in range(64):
-                        late = low >> u(shift) | high << u(1) << u(63 - shift)
-                        both[row, u(64 * skip) + u(shift)] += _count_bits(early & late)
+                for shift in range(64):
+                    late = low >> u(shift) | high << u(1) << u(63 - shift)
+                    counts[u(64 * skip) + u(shift)] += _count_bits(early & late)
+    for lag in range(len(products)):
+        products[lag] += counts[lag]
 
 
 @inline
@@ -79,7 +78,9 @@ def _count_bits(bits: np.uint64) -> np.uint64:
     return (bits * u(0x0101010101010101)) >> u(56)
 
 
+@reduction
 def _add_products(centred: Floats, first_lag: int, products: Floats) -> None:
+    """Add the lagged products of one row's chains, for LAGS_AT_ONCE lags from `first_lag`."""
     chains, length = centred.shape
     # Unsigned, so that there is no negative index to wrap and the loops vectorise.
     u = np.uint64
@@ -104,22 +105,43 @@ def _add_products(centred: Floats, first_lag: int, products: Floats) -> None:
                         products[other - step] += centred[chain, step] * centred[chain, other]
 
 
-register_jitable(fastmath={"reassoc", "contract"}, **OPTIONS)(_add_products)
+def correlation_times(
+    shape: Shape,
+    within: Floats,
+    pooled: Floats,
+    products: Floats,
+    centred: Floats = NO_SERIES,
+    words: Words = NO_WORDS,
+) -> Floats:
+    """Each row's autocorrelation time, or NaN if it needs more lags than `products` has room for.
+
+    `products` is complete already; or zeros, to be filled from `centred` as far as they are needed;
+    or the centring of `pack_indicators`, to be completed from its `words`.
+    """
+    rows, room = products.shape
+    times, counts = np.empty(rows), np.zeros((len(words), -(-room // 64) * 64), np.uint64)
+    _sum_correlations(shape[1], shape[2], within, pooled, products, centred, words, counts, times)
+    return times
 
 
 @kernel
-def correlation_times(
-    centred: Floats, within: Floats, pooled: Floats, products: Floats, known: int, times: Floats
+def _sum_correlations(
+    chains: int,
+    length: int,
+    within: Floats,
+    pooled: Floats,
+    products: Floats,
+    centred: Floats,
+    words: Words,
+    counts: Words,
+    times: Floats,
 ) -> None:
-    """Sum autocorrelations by the initial monotone sequence of Geyer (1992).
-
-    `products` has the sums for the first `known` lags, and zeros after them that are filled from
-    `centred` as they are needed. A row that needs more lags than there is room for gets NaN.
-    """
-    _, chains, length = centred.shape
+    """Sum autocorrelations by the initial monotone sequence of Geyer (1992)."""
     rows, room = products.shape
     for row in range(rows):
-        ready, lag = known, 0
+        if len(words):
+            _add_pair_counts(words[row], counts[row], products[row])
+        ready, lag = 0 if len(centred) else room, 0
         time, least_pair, pair = -1.0, np.inf, 0.0
         while True:
             if lag >= ready:

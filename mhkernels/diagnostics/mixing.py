@@ -1,4 +1,4 @@
-"""How well chains mix, one statistic at a time."""
+"""R-hat, effective sample size, Monte Carlo error and autocorrelation, one at a time."""
 
 import operator
 import warnings

@@ -1,71 +1,89 @@
-"""Sorting and normal scores. Each row is one parameter."""
+"""Sorts draws, and replaces them by the normal scores of their ranks. Each row is one parameter."""
 
-from functools import cached_property
-from typing import NamedTuple
+import math
 
 import numpy as np
 
 from mhkernels.support.arrays import Floats, Ints
-from mhkernels.support.jit import kernel
+from mhkernels.support.jit import inline, kernel, subroutine
+
+# Within this distance, over 1 + |z|, the series for a normal quantile z is exact to rounding.
+SERIES_REACH = 0.01
 
 
-class Ranking(NamedTuple):
-    """Values in ascending order, and the place that each came from."""
+def normal_scores(values: Floats, table: Floats, folded: bool) -> tuple[Floats, Floats]:
+    """The first `size` values of each row, sorted, and their scores as (forms, rows, size).
 
-    ordered: Floats
-    order: Ints
-
-
-def rank(values: Floats) -> Ranking:
-    """Sort by keys whose low bits hold their places, which is three times as fast as `argsort`."""
-    size = values.shape[1]
-    mask = (1 << (size - 1).bit_length()) - 1
-    # Centred, so that the high bits still tell values apart when their spread is tiny.
-    keys = values - values[:, :1]
-    # Vectorised sorts do not keep the low bits of a NaN.
-    all_finite = np.isfinite(keys).all()
+    With `folded`, a second form scores their distances from the median. `table` is `2 * size`
+    zeros, which the first call fills for later ones to share.
+    """
+    size = len(table) // 2
+    # Keys whose low bits hold their places sort three times as fast as `argsort` does. They are
+    # centred, so that the high bits still tell values apart when their spread is tiny.
+    keys, mask = values[:, :size] - values[:, :1], (1 << (size - 1).bit_length()) - 1
+    all_finite = np.isfinite(keys).all()  # vectorised sorts do not keep the low bits of a NaN
     order = keys.view(np.int64)
     order &= ~mask
     order |= np.arange(size)
     keys.sort(axis=1)
     order &= mask
-    ordered = np.empty_like(values)
-    if all_finite and _finish_sorting(values, order, ordered):
-        return Ranking(ordered, order)
-    return Ranking(np.sort(values, axis=1), np.argsort(values, axis=1).astype(np.int64))
-
-
-def rank_distances(ranking: Ranking) -> Ranking:
-    """The ranking of distances from the median, without a second sort."""
-    distances = Ranking(np.empty_like(ranking.ordered), np.empty_like(ranking.order))
-    _merge_distances(*ranking, *distances)
-    return distances
-
-
-class NormalScores:
-    """Turns rankings of `size` values into normal scores (Blom 1958), by one shared table."""
-
-    def __init__(self, size: int) -> None:
-        self.size = size
-
-    def __call__(self, ranking: Ranking) -> Floats:
-        scores = np.empty_like(ranking.ordered)
-        _scatter_scores(*ranking, self._table, np.empty(self.size + 1, np.int64), scores)
-        return scores
-
-    @cached_property
-    def _table(self) -> Floats:
-        """Scores of the ranks 1, 1.5, 2, ..., size."""
-        from scipy.special import ndtri  # Slow to import, and intervals do without it.
-
-        lower = ndtri((np.arange(self.size) / 2 + 5 / 8) / (self.size + 1 / 4))
-        return np.concatenate([lower, -lower[-2::-1]])
+    ordered, scores = np.empty_like(keys), np.empty((1 + folded, *keys.shape))
+    scratch = np.empty_like(ordered), np.empty_like(order), np.empty(size + 1, np.int64)
+    if not (all_finite and _score(values, order, table, ordered, scores, *scratch)):
+        order[:] = np.argsort(values[:, :size], axis=1)
+        _score(values, order, table, ordered, scores, *scratch)
+    return ordered, scores
 
 
 @kernel
+def _score(
+    values: Floats,
+    order: Ints,
+    table: Floats,
+    ordered: Floats,
+    scores: Floats,
+    distances: Floats,
+    their_order: Ints,
+    starts: Ints,
+) -> bool:
+    """Fill `ordered` and `scores`, or return False if `order` is too far from right."""
+    if not _finish_sorting(values, order, ordered):
+        return False
+    if table[0] == 0:
+        _tabulate_scores(table)
+    _scatter_scores(ordered, order, table, starts, scores[0])
+    if len(scores) > 1:
+        _merge_distances(ordered, order, distances, their_order)
+        _scatter_scores(distances, their_order, table, starts, scores[1])
+    return True
+
+
+@inline
+def _tabulate_scores(table: Floats) -> None:
+    """Write the scores of the ranks 1, 1.5, 2, ..., size (Blom 1958).
+
+    SciPy's normal quantile is slow to import. These lie close together, so each comes from the
+    Taylor series about an earlier one, `z`, whose probability and slope are known.
+    """
+    size = len(table) // 2
+    z, probability, slope = 0.0, 0.5, math.sqrt(2 * math.pi)
+    for place in range(size - 1, -1, -1):
+        while True:
+            t, zz = ((place / 2 + 5 / 8) / (size + 1 / 4) - probability) * slope, z * z
+            series = (7 + zz * (46 + zz * 24)) / 120 + t * z * (127 + zz * (326 + zz * 120)) / 720
+            series = (1 + zz * 2) / 6 + t * (z * (7 + zz * 6) / 24 + t * series)
+            score = z + t * (1 + t * (z / 2 + t * series))
+            if abs(t) * (1 + abs(z)) < SERIES_REACH:
+                break
+            z, probability = score, math.erfc(-score / math.sqrt(2)) / 2
+            slope = math.sqrt(2 * math.pi) * math.exp(z * z / 2)
+        table[2 * size - 2 - place], table[place] = -score, score
+
+
+@inline
 def _finish_sorting(values: Floats, order: Ints, ordered: Floats) -> bool:
-    """Insertion sort from a nearly right order. Gives up when that would not be linear."""
-    rows, size = values.shape
+    """Sort by insertion from a nearly right `order`, or give up if that would not be linear."""
+    rows, size = order.shape
     moves_left = 4 * rows * size
     for row in range(rows):
         for place in range(size):
@@ -86,9 +104,9 @@ def _finish_sorting(values: Floats, order: Ints, ordered: Floats) -> bool:
 # The next two loops choose by arithmetic, since branches would often be mispredicted.
 
 
-@kernel
+@inline
 def _merge_distances(ordered: Floats, order: Ints, distances: Floats, their_order: Ints) -> None:
-    """Distances fall from both ends of the sorted values towards the median: merge the two."""
+    """Sort the distances from the median, by merging the values below it with those above."""
     rows, size = ordered.shape
     for row in range(rows):
         median = (ordered[row, size // 2 - 1] + ordered[row, size // 2]) / 2
@@ -102,9 +120,9 @@ def _merge_distances(ordered: Floats, order: Ints, distances: Floats, their_orde
             low += from_below
 
 
-@kernel
+@subroutine
 def _scatter_scores(ordered: Floats, order: Ints, table: Floats, starts: Ints, out: Floats) -> None:
-    """Ties at sorted places i to j share their mean rank, whose score is `table[i + j]`."""
+    """Put each score in its value's place. Ties at sorted places i to j share `table[i + j]`."""
     rows, size = ordered.shape
     u = np.uint64
     for row in range(rows):

@@ -39,9 +39,7 @@ def summarize(draws: ArrayLike, level: float = 0.95) -> dict[str, Floats]:
         "ess_tail": Block.ess_tail,
         "r_hat": Block.r_hat,
     }
-    # R-hat first, so that the quantiles reuse its sort.
-    columns = measure(array, *reversed(statistics.values()))
-    table = dict(zip(statistics, reversed(columns), strict=True))
+    table = dict(zip(statistics, measure(array, *statistics.values()), strict=True))
     warn_if_undefined(array, table["r_hat"], stacklevel=3)
     return table
 

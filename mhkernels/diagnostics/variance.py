@@ -5,15 +5,16 @@ Series are (rows, chains, length), with a row for each parameter.
 
 import numpy as np
 
-from mhkernels.diagnostics.lags import all_products, correlation_times, flag_products
+from mhkernels.diagnostics.lags import all_products, correlation_times, pack_indicators
 from mhkernels.support.arrays import Bools, Floats
 
 # Beyond this many lags a Fourier transform is cheaper than direct sums.
 DIRECT_LAGS = 512
-FLAG_LAGS = (64, 256, 2048, 16384)
+# Indicators are cheap to sum directly, so they are tried with more and more lags.
+INDICATOR_LAGS = (64, 256, 2048, 16384)
 
 
-class Series:
+class CentredChains:
     """Chains less their own means. It takes over `values`, and centres them in place."""
 
     def __init__(self, values: Floats) -> None:
@@ -29,32 +30,34 @@ class Series:
         return np.sqrt(self.pooled / self.within)
 
     def ess(self) -> Floats:
-        rows, chains, length = self.centred.shape
-        times, products = np.empty(rows), np.zeros((rows, DIRECT_LAGS))
-        correlation_times(self.centred, self.within, self.pooled, products, 0, times)
+        rows, chains, length = shape = self.centred.shape
+        products = np.zeros((rows, DIRECT_LAGS))
+        times = correlation_times(shape, self.within, self.pooled, products, self.centred)
         slow = np.isnan(times)
         if slow.any():
             products = all_products(self.centred if slow.all() else self.centred[slow])
-            times[slow] = _times(self.centred.shape, self.within[slow], self.pooled[slow], products)
+            times[slow] = correlation_times(shape, self.within[slow], self.pooled[slow], products)
         return _ess(times, chains * length)
 
 
-def flag_ess(flags: Bools) -> Floats:
+def indicator_ess(indicators: Bools) -> Floats:
     """The ESS of a series of zeros and ones. It is quickest when the ones are rare."""
-    rows, chains, length = flags.shape
-    counts = np.bitwise_count(np.packbits(flags, axis=2)).sum(axis=2)
+    rows, chains, length = shape = indicators.shape
+    counts = np.bitwise_count(np.packbits(indicators, axis=2)).sum(axis=2)
     means = counts / length
     within, pooled = _variances(means, np.sum(counts * (1 - means), axis=1), length)
     times = np.full(rows, np.nan)
     slow = pooled > 0
-    for lags in FLAG_LAGS:
+    for lags in INDICATOR_LAGS:
         if slow.any():
-            products = flag_products(flags[slow], means[slow], min(lags, length))
-            times[slow] = _times(flags.shape, within[slow], pooled[slow], products)
+            words, products = pack_indicators(indicators[slow], means[slow], min(lags, length))
+            times[slow] = correlation_times(
+                shape, within[slow], pooled[slow], products, words=words
+            )
             slow &= np.isnan(times)
     ess = _ess(times, chains * length)
     if slow.any():
-        ess[slow] = Series(flags[slow].astype(np.float64)).ess()
+        ess[slow] = CentredChains(indicators[slow].astype(np.float64)).ess()
     return ess
 
 
@@ -64,14 +67,6 @@ def _variances(means: Floats, squares: Floats, length: int) -> tuple[Floats, Flo
     offsets = means - means.sum(axis=1, keepdims=True) / chains
     between = np.einsum("rc,rc->r", offsets, offsets) / (chains - 1)
     return squares / (chains * (length - 1)), squares / (chains * length) + between
-
-
-def _times(shape: tuple[int, ...], within: Floats, pooled: Floats, products: Floats) -> Floats:
-    """Correlation times from finished products, for which only the series' shape matters."""
-    rows, known = products.shape
-    times = np.empty(rows)
-    correlation_times(np.empty((0, *shape[1:])), within, pooled, products, known, times)
-    return times
 
 
 def _ess(times: Floats, size: int) -> Floats:

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import signal, stats
+from scipy import signal, special, stats
 
 from mhkernels import diagnostics
 from mhkernels.diagnostics import lags, ranks
@@ -349,11 +349,20 @@ def test_memory_is_a_few_columns_and_the_screen_needs_less(rng):
         assert peak < columns * column
 
 
+@pytest.mark.parametrize("size", [10, 64, 4000, 3_000_000])
+def test_normal_scores_are_scipys_quantiles(size):
+    table = np.zeros(2 * size)
+    ranks.normal_scores(np.arange(float(size))[None], table, folded=False)
+    lower = special.ndtri((np.arange(size) / 2 + 5 / 8) / (size + 1 / 4))
+    assert_allclose(table[:-1], [*lower, *-lower[-2::-1]], rtol=1e-15, atol=1e-15)
+
+
 def test_a_summary_imports_nothing_slow():
     script = (
         "import sys, numpy; from mhkernels import diagnostics;"
         "diagnostics.summarize(numpy.arange(4000.0).reshape(2, 2000, 1));"
-        "print(*{'scipy.stats', 'scipy.signal', 'scipy.fft', 'arviz'} & set(sys.modules))"
+        "print(*{'scipy.stats', 'scipy.signal', 'scipy.fft', 'scipy.special', 'arviz'}"
+        " & set(sys.modules))"
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
     assert result.stdout.split() == []
