@@ -10,6 +10,8 @@ import pandas as pd
 
 from mhkernels.support.arrays import Bools, Floats
 
+NUMBER_TYPES = (Real, Decimal, np.bool_)
+
 
 def finite_array(values: Any, name: str) -> Floats:
     array = _as_floats(values, name)
@@ -29,17 +31,13 @@ def _as_floats(values: Any, name: str) -> Floats:
         raise ValueError(f"{name} has rows of different lengths") from None
     if array.dtype.kind == "O":
         array = np.where(pd.isna(array), math.nan, array)
-        strangers = [item for item in array.flat if not _is_number(item)]
+        non_numbers = [item for item in array.flat if not isinstance(item, NUMBER_TYPES)]
     else:
-        strangers = [] if array.dtype.kind in "biuf" else list(array.flat[:1])
-    if strangers:
-        raise TypeError(f"{name} must hold real numbers, not {strangers[0]!r:.60}")
+        non_numbers = [] if array.dtype.kind in "biuf" else list(array.flat[:1])
+    if non_numbers:
+        raise TypeError(f"{name} must hold real numbers, not {non_numbers[0]!r:.60}")
     floats = array.astype(float)
     return np.where(values.mask, math.nan, floats) if np.ma.isMaskedArray(values) else floats
-
-
-def _is_number(item: object) -> bool:
-    return isinstance(item, Real | Decimal | np.bool_)
 
 
 def require(holds: Bools, array: Floats, name: str, rule: str) -> None:
@@ -58,11 +56,23 @@ def vector(values: Any, name: str) -> Floats:
     return array.ravel()
 
 
+def matrix(values: Any, name: str) -> Floats:
+    """A table or a single column, as a two-dimensional array."""
+    array = finite_array(values, name)
+    if array.ndim not in (1, 2) or array.shape[1:] == (0,):
+        raise ValueError(
+            f"{name} must be a matrix with at least one column, not of shape {array.shape}"
+        )
+    return array[:, None] if array.ndim == 1 else array
+
+
+def is_count(values: Floats) -> Bools:
+    return np.asarray((values >= 0) & (values < np.inf) & (values == np.floor(values)))
+
+
 def counts(values: Any, name: str) -> Floats:
     array = vector(values, name)
-    require(
-        (array >= 0) & (array == np.floor(array)), array, name, "must be a whole number, 0 or more"
-    )
+    require(is_count(array), array, name, "must be a whole number, 0 or more")
     return array
 
 
@@ -103,7 +113,7 @@ def one_for_each(array: Floats, name: str, count: int, of: str) -> Floats:
 
 
 def require_same_index(**pair: Any) -> None:
-    """Rows are paired by position, so two pandas objects must not disagree about their order."""
+    """Refuse two pandas objects whose indexes differ, since rows are paired by position."""
     first, second = pair.values()
     labelled = all(isinstance(each, pd.Series | pd.DataFrame) for each in (first, second))
     if labelled and not first.index.equals(second.index):

@@ -13,14 +13,8 @@ from numpy.typing import ArrayLike
 from scipy import linalg, stats
 
 from mhkernels.conjugate import inputs
-from mhkernels.conjugate.design import (
-    VARIANCE_NAME,
-    by_label,
-    coefficient_labels,
-    design_matrix,
-    prior_cov,
-)
-from mhkernels.conjugate.posterior import Frozen, Kind, Posterior, as_html, as_text
+from mhkernels.conjugate.coefficients import VARIANCE_NAME, read_labels, read_prior, repeated
+from mhkernels.conjugate.posterior import Frozen, Kind, Posterior, Summarized
 from mhkernels.conjugate.variance import InverseGamma
 from mhkernels.support.arrays import Floats
 
@@ -42,14 +36,12 @@ def regression(
     `sd` is in units of sigma, and `var`, which may be a matrix, in units of sigma2.
     With neither, beta is flat, and by default the intervals are those of least squares.
     """
-    labels = coefficient_labels(X, names)
-    cov = prior_cov(by_label(sd, labels, "sd"), by_label(var, labels, "var"), len(labels))
-    centre = inputs.prior_mean(by_label(mean, labels, "mean"), cov)
-    centre = inputs.one_for_each(centre, "mean", len(labels), "columns of X")
+    labels = tuple(read_labels(X, inputs.matrix(X, "X").shape[1], names))
+    if (label := repeated([*labels, VARIANCE_NAME])) is not None:
+        raise ValueError(f"Two parameters are named {label!r}: rename a column or give names")
+    centre, cov, whitener = read_prior(labels, mean, sd, var, "columns of X")
     factor = np.zeros((len(labels) + 1, len(labels) + 1))
-    if cov is not None:
-        whitener = linalg.solve_triangular(np.linalg.cholesky(cov), np.eye(len(labels)), lower=True)
-        factor[:-1] = np.column_stack([whitener, whitener @ centre])
+    factor[: len(whitener)] = np.column_stack([whitener, whitener @ centre])
     variance = InverseGamma(
         VARIANCE_NAME, inputs.non_negative(shape, "shape"), inputs.non_negative(scale, "scale")
     )
@@ -58,7 +50,7 @@ def regression(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Regression:
+class Regression(Summarized):
     """The joint posterior made by `regression`. Index it by label for one parameter's marginal."""
 
     names: tuple[str, ...]
@@ -74,7 +66,7 @@ class Regression:
     def update(self, y: ArrayLike, X: ArrayLike | pd.DataFrame) -> Self:
         """A new posterior that has also seen these rows."""
         inputs.require_same_index(y=y, X=X)
-        response, design = inputs.vector(y, "y"), design_matrix(self._in_order(X))
+        response, design = inputs.vector(y, "y"), inputs.matrix(self._in_order(X), "X")
         if design.shape != (len(response), len(self.names)):
             raise ValueError(
                 f"X must have shape {(len(response), len(self.names))}, a row for each value of y "
@@ -109,7 +101,7 @@ class Regression:
         raise ValueError(f"The posterior is improper: {cause}")
 
     def _dependent_columns(self, count: int) -> list[int]:
-        """Those of the first `count` that combine to zero within rounding, in any units."""
+        """Which of the first `count` columns of [X, y] are linearly dependent, in any units."""
         block = self._factor[:count, :count]
         lengths = np.linalg.norm(block, axis=0)
         _, singular, directions = np.linalg.svd(block / np.where(lengths > 0, lengths, 1))
@@ -215,16 +207,10 @@ class Regression:
     def _title(self) -> str:
         return f"Normal-inverse-gamma posterior of a regression on {self.nobs} rows"
 
-    def __repr__(self) -> str:
-        return as_text(self._title(), self.summary())
-
-    def _repr_html_(self) -> str:
-        return as_html(self._title(), self.summary())
-
 
 @dataclass(frozen=True, eq=False)
 class _Student:
-    """N(centre, sigma2 * relative_cov), averaged over an inverse-gamma sigma2."""
+    """A multivariate t: N(centre, sigma2 * relative_cov), averaged over sigma2."""
 
     centre: Floats
     relative_cov: Floats

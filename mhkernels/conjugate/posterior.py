@@ -1,7 +1,6 @@
-"""What every posterior of one parameter can do, given its SciPy distribution."""
+"""The base class of the exact posteriors: their intervals, summaries and plots."""
 
 import html
-import importlib
 import math
 from abc import ABC, abstractmethod
 from typing import Any, Literal
@@ -10,13 +9,32 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
+from mhkernels import plots
 from mhkernels.diagnostics.intervals import checked_level
 
 Kind = Literal["hdi", "eti"]
 Frozen = Any  # SciPy's frozen distributions have no public type.
 
 
-class Posterior(ABC):
+class Summarized(ABC):
+    """Prints as a title over its summary table, in a terminal or a notebook."""
+
+    @abstractmethod
+    def summary(self, level: float = 0.95) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    def __repr__(self) -> str:
+        table = self.summary().to_string(float_format="{:.6g}".format)
+        return f"{self._title()}, with 95% HDI\n{table}"
+
+    def _repr_html_(self) -> str:
+        table = self.summary().to_html(float_format="{:.6g}".format)
+        return f"<p>{html.escape(self._title())}, with 95% HDI</p>\n{table}"
+
+
+class Posterior(Summarized):
     """The exact posterior of one parameter, labelled `name`."""
 
     name: str
@@ -84,7 +102,7 @@ class Posterior(ABC):
         return float(low), float(high)
 
     def _hdi_log_odds(self, outside: float) -> float:
-        """The split of the tails that gives both ends one density, or else puts one at an edge."""
+        """The `log_odds` of the HDI: both ends have one density, or else one is at an edge."""
         low, high = self._support
         if self.mode in (low, high):
             return -math.inf if self.mode == low else math.inf
@@ -105,47 +123,21 @@ class Posterior(ABC):
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """One row: mean, sd, median, mode and the ends of the highest-density interval."""
-        low, high = self.interval(level)
-        row = {
-            "mean": self.mean,
-            "sd": self.sd,
-            "median": float(self.dist.median()),
-            "mode": self.mode,
-        }
-        return pd.DataFrame(row | {"hdi_low": low, "hdi_high": high}, index=[self.name])
+        row = {"mean": self.mean, "sd": self.sd, "median": float(self.dist.median())}
+        row["mode"] = self.mode
+        row["hdi_low"], row["hdi_high"] = self.interval(level)
+        return pd.DataFrame(row, index=[self.name])
 
     def plot(self, ax: Any = None, *, level: float = 0.95, kind: Kind = "hdi") -> Any:
         """Draw the density with its interval, mode and mean, and return the axes."""
-        return _plots().density(self, level=level, kind=kind, ax=ax)
+        return plots.density(self, level=level, kind=kind, ax=ax)
 
     def plot_prior_posterior(self, ax: Any = None) -> Any:
         """Draw the prior beside the posterior, and return the axes."""
-        return _plots().prior_posterior(self, ax=ax)
+        return plots.prior_posterior(self, ax=ax)
 
     def _title(self) -> str:
         return f"Posterior of {self.name}: {self._describe()}"
-
-    def __repr__(self) -> str:
-        return as_text(self._title(), self.summary())
-
-    def _repr_html_(self) -> str:
-        return as_html(self._title(), self.summary())
-
-
-def _plots() -> Any:
-    return importlib.import_module("mhkernels.plots")
-
-
-def as_text(title: str, summary: pd.DataFrame) -> str:
-    return f"{title}, with 95% HDI\n{summary.to_string(float_format=_six_digits)}"
-
-
-def as_html(title: str, summary: pd.DataFrame) -> str:
-    return f"<p>{html.escape(title)}, with 95% HDI</p>\n{summary.to_html(float_format=_six_digits)}"
-
-
-def _six_digits(value: float) -> str:
-    return f"{value:.6g}"
 
 
 def log_gamma_integral(shape: float, rate: float) -> float:

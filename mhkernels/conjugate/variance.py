@@ -27,7 +27,7 @@ def normal_variance(
 
 @dataclass(frozen=True, repr=False)
 class InverseGamma(Posterior):
-    """The posterior of a variance, after `nobs` normal errors with this sum of squares."""
+    """The posterior of a variance, after `nobs` normal errors whose squares sum to `_squares`."""
 
     name: str
     prior_shape: float

@@ -138,9 +138,9 @@ def _sum_correlations(
 ) -> None:
     """Sum autocorrelations by the initial monotone sequence of Geyer (1992)."""
     rows, room = products.shape
+    for row in range(len(words)):
+        _add_pair_counts(words[row], counts[row], products[row])
     for row in range(rows):
-        if len(words):
-            _add_pair_counts(words[row], counts[row], products[row])
         ready, lag = 0 if len(centred) else room, 0
         time, least_pair, pair = -1.0, np.inf, 0.0
         while True:

@@ -1,7 +1,6 @@
 """R-hat, effective sample size, Monte Carlo error and autocorrelation, one at a time."""
 
 import operator
-import warnings
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mhkernels.diagnostics.block import MIN_DRAWS, Block, as_draws, measure, shaped
 from mhkernels.diagnostics.lags import all_products
-from mhkernels.exceptions import ConvergenceWarning
+from mhkernels.exceptions import ConvergenceWarning, warn
 from mhkernels.support.arrays import Floats
 
 _ESS_METHODS = {"bulk": Block.ess_bulk, "tail": Block.ess_tail, "mean": Block.ess_mean}
@@ -67,11 +66,11 @@ def autocorrelation(x: ArrayLike, max_lag: int | None = None) -> Floats:
                 series -= series.mean(axis=1, keepdims=True)
                 products = all_products(series[:, None, :])
                 result[:, :, column] = products[:, :lags] / products[:, :1]
-        warn_if_undefined(draws, result[:, 0].sum(axis=0), stacklevel=3)
+        warn_if_undefined(draws, result[:, 0].sum(axis=0))
     return result.reshape((lags,) if array.ndim == 1 else (chains, lags, *shape))
 
 
-def warn_if_undefined(draws: NDArray[Any], values: Floats, stacklevel: int) -> None:
+def warn_if_undefined(draws: NDArray[Any], values: Floats) -> None:
     """Say why some of a diagnostic's `values`, one for each column of `draws`, are NaN."""
     columns = np.flatnonzero(np.isnan(values))
     if columns.size == 0:
@@ -87,11 +86,11 @@ def warn_if_undefined(draws: NDArray[Any], values: Floats, stacklevel: int) -> N
         reason = "some draws are NaN or infinite."
     listed = ", ".join(map(str, columns[:5])) + (", ..." if columns.size > 5 else "")
     where = f" for {columns.size} of {len(values)} parameters (at {listed})" * (len(values) > 1)
-    warnings.warn(f"Diagnostics are NaN{where}: {reason}", ConvergenceWarning, stacklevel)
+    warn(f"Diagnostics are NaN{where}: {reason}", ConvergenceWarning)
 
 
 def _diagnose(x: ArrayLike, statistic: Callable[[Block], Floats]) -> Any:
     draws, shape = as_draws(x)
     (values,) = measure(draws, statistic)
-    warn_if_undefined(draws, values, stacklevel=4)
+    warn_if_undefined(draws, values)
     return shaped(values, shape)

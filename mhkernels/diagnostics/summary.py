@@ -40,7 +40,7 @@ def summarize(draws: ArrayLike, level: float = 0.95) -> dict[str, Floats]:
         "r_hat": Block.r_hat,
     }
     table = dict(zip(statistics, measure(array, *statistics.values()), strict=True))
-    warn_if_undefined(array, table["r_hat"], stacklevel=3)
+    warn_if_undefined(array, table["r_hat"])
     return table
 
 

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mhkernels.conjugate.coefficients import read_prior
 from mhkernels.engine.blas import BLAS
 from mhkernels.exceptions import ConvergenceWarning, DataWarning, warn
-from mhkernels.models.design import Design, Rows
+from mhkernels.models.design import Design, Predictors
 from mhkernels.models.factor import Factor
-from mhkernels.models.priors import Prior, default_prior, given_prior
+from mhkernels.models.priors import Prior, default_prior
 from mhkernels.models.results import ModelFit, ModelMaximum
 from mhkernels.optimize.maximizing import maximize, warn_of
 from mhkernels.sampling import sample
@@ -20,17 +21,17 @@ from mhkernels.support.arrays import Floats, Ints
 from mhkernels.target.parameters.layout import Layout, listing
 
 
-class Target(NamedTuple):
-    """A function of the flat vector, with what the engine needs beside it."""
+class Objective(NamedTuple):
+    """A function of the flat parameter vector, as keywords of `sample` and `maximize`."""
 
-    function: Callable[..., Any]
+    log_density: Callable[..., Any]
     args: tuple[Any, ...]
     start: Floats
     bounds: Any = None
 
 
 class Solution(NamedTuple):
-    """The maximum-likelihood estimate over the kept columns, followed by any other parameters."""
+    """The maximum-likelihood estimate: the kept coefficients, then the auxiliary parameters."""
 
     estimate: Floats
     cov: Floats
@@ -39,18 +40,19 @@ class Solution(NamedTuple):
     evaluations: int
 
 
-class Model(ABC):
+class RegressionModel(ABC):
+    """A response, its design matrix and a prior. Subclasses supply the likelihood."""
+
     title: str
-    others: tuple[str, ...] = ()  # the parameters after the coefficients
-    one_mode = True
+    auxiliary: tuple[str, ...] = ()  # the parameters after the coefficients, such as sigma2
+    one_mode = True  # if so, sampling skips the search for modes
 
     def __init__(self, design: Design, y: Floats, mean: Any, sd: Any, var: Any) -> None:
         self._design, self.y = design, y
-        if clash := set(self.others) & set(design.labels):
+        if clash := set(self.auxiliary) & set(design.labels):
             raise ValueError(f"{clash.pop()!r} is the name of a parameter: rename that column")
-        self._given = None
-        if any(part is not None for part in (mean, sd, var)):
-            self._given = given_prior(tuple(design.labels), mean, sd, var)
+        centre, cov, whitener = read_prior(design.labels, mean, sd, var, "coefficients")
+        self._given = None if cov is None else Prior(centre, whitener, np.arange(len(centre)))
 
     @property
     def X(self) -> Floats:
@@ -85,7 +87,7 @@ class Model(ABC):
         """The maximum-likelihood estimate. Priors play no part in it."""
         with BLAS.limited():  # threads slow small blocks down, a hundredfold if busy
             notes, solution = self._note_aliased(), self._solution
-        labels = [*self._design.labels, *self.others]
+        labels = [*self._design.labels, *self.auxiliary]
         estimate, cov = solution.estimate, solution.cov
         if notes:
             estimate, cov = np.full(len(labels), np.nan), np.full((len(labels),) * 2, np.nan)
@@ -110,14 +112,11 @@ class Model(ABC):
             if (prior := self._given) is None:
                 self._note_aliased()
                 prior = default_prior(self._factor, self.nobs, *self._constant_model())
-            target = self._posterior(prior)
-        names = [*(self._design.labels[j] for j in prior.columns), *self.others]
+            objective = self._posterior(prior)
+        names = [*(self._design.labels[j] for j in prior.columns), *self.auxiliary]
         options.setdefault("search", not self.one_mode)
-        start = options.pop("start", target.start)
-        fit = sample(
-            target.function, start, args=target.args, names=names, bounds=target.bounds, **options
-        )
-        return ModelFit(fit, self, prior.columns)
+        objective = objective._replace(start=options.pop("start", objective.start))
+        return ModelFit(sample(**objective._asdict(), names=names, **options), self, prior.columns)
 
     def __repr__(self) -> str:
         dropped = f" ({self.dropped:,} more dropped)" if self.dropped else ""
@@ -132,10 +131,10 @@ class Model(ABC):
     @property
     def _solved(self) -> Ints:
         """Where the solution's parameters stand among all the labels."""
-        return np.r_[self._factor.kept, len(self.names) + np.arange(len(self.others))]  # type: ignore[no-any-return]
+        return np.append(self._factor.kept, len(self.names) + np.arange(len(self.auxiliary)))
 
     def _note_aliased(self) -> list[str]:
-        if len(self._factor.kept) == self.X.shape[1]:
+        if not self.aliased:
             return []
         note = (
             f"Left out as collinear with the columns before: {listing(self.aliased)}. "
@@ -145,32 +144,32 @@ class Model(ABC):
         return [note]
 
     def _profile(self, level: float, columns: list[int]) -> Floats:
-        target, solved = self._likelihood(), self._solved.tolist()
+        """The profile-likelihood interval of each of `columns`, or NaN if it is aliased."""
+        objective, solved = self._likelihood(), self._solved.tolist()
         wanted = [k for k, j in enumerate(columns) if j in solved]
         ends = np.full((len(columns), 2), np.nan)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            again = maximize(
-                target.function, target.start, args=target.args, bounds=target.bounds, search=False
-            )
+            again = maximize(**objective._asdict(), search=False)
         ends[wanted] = again.interval(level, "profile", [solved.index(columns[k]) for k in wanted])
         return ends
 
-    def new_rows(self, data: Any, **extra: Any) -> tuple[Rows, Floats | float]:
+    def new_rows(self, data: Any, **extra: Any) -> tuple[Predictors, Floats | float]:
         """The design matrix and offset of new data, or of the model's own for None."""
         if extra:
             raise TypeError(f"this model takes no {min(extra)}")
-        return (Rows(self.X, self._design.index) if data is None else self._design.read(data)), 0.0
+        own = Predictors(self.X, self._design.index)
+        return own if data is None else self._design.read(data), 0.0
 
     @abstractmethod
     def expected(self, eta: Floats) -> Floats:
-        """The mean of the response at a linear predictor."""
+        """The mean of the response at the linear predictor `eta`."""
 
     @abstractmethod
-    def simulate(self, eta: Floats, others: Floats, rng: np.random.Generator) -> Floats:
-        """New responses. `others` has the parameters after the coefficients on its last axis."""
+    def simulate(self, eta: Floats, auxiliary: Floats, rng: np.random.Generator) -> Floats:
+        """New responses. `auxiliary` has the auxiliary parameters on its last axis."""
 
     @abstractmethod
-    def pointwise(self, eta: Floats, others: Floats) -> Floats:
+    def pointwise(self, eta: Floats, auxiliary: Floats) -> Floats:
         """Each observation's log likelihood, with all its constants."""
 
     @cached_property
@@ -183,10 +182,10 @@ class Model(ABC):
 
     @abstractmethod
     def _constant_model(self) -> tuple[Floats, float]:
-        """The coefficients nearest to a constant fit, and the linear predictor's unit."""
+        """The coefficients that come nearest to one prediction for all rows, and eta's unit."""
 
     @abstractmethod
-    def _likelihood(self) -> Target: ...
+    def _likelihood(self) -> Objective: ...
 
     @abstractmethod
-    def _posterior(self, prior: Prior) -> Target: ...
+    def _posterior(self, prior: Prior) -> Objective: ...

@@ -1,13 +1,12 @@
-"""Columns as users hold them, read as plain floats or as categories."""
+"""Reads a column, in whatever form a user holds it, as plain floats or as categories."""
 
-import numbers
 import re
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mhkernels.conjugate.inputs import NUMBER_TYPES
 from mhkernels.support.arrays import Floats
 
 Column = Floats | pd.Categorical
@@ -36,15 +35,10 @@ def read_column(values: Any, name: str) -> Column:
         if isinstance(values.dtype, np.dtype):
             return np.asarray(values, dtype=np.float64)
         return np.asarray(values.to_numpy(dtype=np.float64, na_value=np.nan))
-    return _from_objects(
-        np.asarray(values, dtype=None if values.dtype.kind in "Mm" else object), name
-    )
-
-
-def _from_objects(objects: Any, name: str) -> Column:
+    objects = np.asarray(values, dtype=None if values.dtype.kind in "Mm" else object)
     present = ~pd.isna(objects)
     kinds = set(map(type, objects[present]))
-    is_number = {issubclass(kind, numbers.Real | Decimal | np.bool_) for kind in kinds}
+    is_number = {issubclass(kind, NUMBER_TYPES) for kind in kinds}
     if objects.dtype == object and False not in is_number:
         return np.asarray(np.where(present, objects, np.nan), dtype=np.float64)
     if all(issubclass(kind, str) for kind in kinds):
@@ -70,7 +64,7 @@ def _not_numbers(column: pd.Categorical) -> list[Any]:
 
 
 def refuse_numbers_as_text(column: pd.Categorical, name: str) -> None:
-    """One stray "n/a" in a file, or decimal commas, turn a column of numbers into text."""
+    """Raise if the text is really numbers, as when a file has an "n/a" or decimal commas."""
     strays = _not_numbers(column)
     numerals = [level for level in column.categories if NUMBER.fullmatch(level)]
     many = len(column.categories) >= LEAST_NUMERIC_LEVELS and len(strays) < len(numerals)

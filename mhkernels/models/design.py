@@ -1,13 +1,13 @@
-"""From a formula and a table, or from arrays, to a response and a design matrix."""
+"""Reads a response and a design matrix from a formula and a table, or from arrays."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from mhkernels.conjugate.coefficients import read_labels, repeated
 from mhkernels.conjugate.inputs import require_same_index
 from mhkernels.exceptions import DataWarning, warn
 from mhkernels.models.columns import (
@@ -20,21 +20,19 @@ from mhkernels.models.columns import (
 from mhkernels.support.arrays import Bools, Floats
 from mhkernels.target.parameters.layout import listing
 
+Extra = tuple[str, Any] | None  # a keyword such as exposure, and what was passed for it
 
-class Rows(NamedTuple):
-    """Predictors. A row with a missing value holds NaN."""
+
+class Predictors(NamedTuple):
+    """A design matrix to predict from, and its rows' labels. An incomplete row holds NaN."""
 
     X: Floats
     index: Any
 
 
-class Reader(Protocol):
-    def __call__(self, data: Any) -> Rows: ...
-
-
 @dataclass(frozen=True, eq=False)
 class Design:
-    """The complete rows of the data."""
+    """The response and the design matrix of a model, without the rows that had missing values."""
 
     response: str
     y: Column
@@ -42,7 +40,7 @@ class Design:
     labels: list[str]
     index: Any
     dropped: int
-    read: Reader  # makes the same columns from new data
+    read: Callable[[Any], Predictors]  # makes the same columns from new data
     extra: Floats | None = None  # a column that goes with the rows, such as an exposure
 
 
@@ -61,7 +59,7 @@ def as_table(data: Any) -> pd.DataFrame:
 
 
 def read_extra(extra: Any, data: Any, rows: int, name: str) -> Floats:
-    """A column's name, a number, or one number for each row."""
+    """A value for each row, such as an exposure, from a column's name, a number or an array."""
     if isinstance(extra, str):
         if extra not in (table := as_table(data)):
             raise ValueError(f"{name}: the data have no column {extra!r}")
@@ -78,8 +76,9 @@ def read_design(
     data: Any,
     names: Sequence[str] | None,
     context: Mapping[str, Any] | None,
-    extra: tuple[str, Any] | None = None,
+    extra: Extra = None,
 ) -> Design:
+    """Read the arguments of a model, which are `(formula, data)` or `(y, X)`."""
     if isinstance(formula, str):
         if names is not None:
             raise TypeError("names labels the columns of an array; a formula has its own")
@@ -88,14 +87,17 @@ def read_design(
         design = _from_arrays(formula, data, names, extra)
     if not design.labels:
         raise ValueError("the model needs at least one predictor or an intercept")
-    if len(set(design.labels)) < len(design.labels):
-        label = Counter(design.labels).most_common(1)[0][0]
+    if (label := repeated(design.labels)) is not None:
         raise ValueError(f"two coefficients are named {label!r}: rename a column")
     return design
 
 
-def _complete(columns: Mapping[str, Column], rows: int) -> Bools:
-    """Which rows have no gaps. The others are counted aloud."""
+def _complete_rows(
+    columns: dict[str, Column], data: Any, rows: int, extra: Extra
+) -> tuple[Bools | slice, Floats | None]:
+    """The rows with no missing value, and the extra column in them. It warns of any other rows."""
+    if extra:
+        columns = {**columns, extra[0]: read_extra(extra[1], data, rows, extra[0])}
     gaps = {name: pd.isna(column) for name, column in columns.items()}
     complete = ~np.any(list(gaps.values()), axis=0)
     if not complete.all():
@@ -106,7 +108,8 @@ def _complete(columns: Mapping[str, Column], rows: int) -> Bools:
         warn(f"Dropped {lost:,} of {rows:,} rows with missing values: {where}.", DataWarning)
     if not rows:
         raise ValueError("the data have no rows")
-    return np.asarray(complete)
+    kept = slice(None) if complete.all() else complete  # a slice copies nothing
+    return kept, np.asarray(columns[extra[0]])[kept] if extra else None
 
 
 def _require_finite_matrix(X: Floats, labels: list[str], index: Any) -> None:
@@ -122,43 +125,41 @@ def _read_columns(table: pd.DataFrame, sources: Mapping[str, Any]) -> dict[str, 
 
 
 def _from_formula(
-    formula: str, table: pd.DataFrame, context: Mapping[str, Any], extra: tuple[str, Any] | None
+    formula: str, table: pd.DataFrame, context: Mapping[str, Any], extra: Extra
 ) -> Design:
-    from mhkernels.models.formulas import Terms
+    from mhkernels.models.formulas import Terms  # formulaic is slow to import
 
-    spared = extra[1] if extra and isinstance(extra[1], str) else None
-    terms = Terms(formula, list(table.columns), context, spared)
+    excluded = extra[1] if extra and isinstance(extra[1], str) else None
+    terms = Terms(formula, list(table.columns), context, excluded)
     sources = {**terms.response_columns, **terms.predictor_columns}
     columns = _read_columns(table, sources)
     named = {str(sources[alias]): column for alias, column in columns.items()}
-    if extra:
-        named[extra[0]] = read_extra(extra[1], table, len(table), extra[0])
-    complete = _complete(named, len(table))
-    rows = slice(None) if complete.all() else complete
+    rows, extras = _complete_rows(named, table, len(table), extra)
     for alias, column in columns.items():
         columns[alias] = column = column[rows]
         if isinstance(column, pd.Categorical) and alias in terms.predictor_columns:
             columns[alias] = column = column.remove_unused_categories()
             declared = isinstance(table[sources[alias]].dtype, pd.CategoricalDtype)
-            if not declared and alias not in terms.levelled:
+            if not declared and not terms.is_declared_categorical(alias):
                 refuse_numbers_as_text(column, str(sources[alias]))
     index = table.index[rows]
-    y = terms.respond(columns)
+    y = terms.evaluate_response(columns)
     X, labels = terms.encode(columns, len(index))
     _require_finite_matrix(X, labels, index)
     levels = {a: c.categories for a, c in columns.items() if isinstance(c, pd.Categorical)}
     reader, dropped = _FormulaReader(terms, levels, len(labels)), len(table) - len(index)
-    extras = np.asarray(named[extra[0]])[rows] if extra else None
     return Design(terms.response, y, X, labels, index, dropped, reader, extras)
 
 
 @dataclass(frozen=True)
 class _FormulaReader:
+    """Makes a formula's columns from new data, with the categories of the model's own."""
+
     terms: Any
     levels: Mapping[str, Any]
     width: int
 
-    def __call__(self, data: Any) -> Rows:
+    def __call__(self, data: Any) -> Predictors:
         table, sources = as_table(data), self.terms.predictor_columns
         columns, complete = _read_columns(table, sources), np.ones(len(table), bool)
         for alias, column in columns.items():
@@ -179,15 +180,17 @@ class _FormulaReader:
             kept = {alias: column[complete] for alias, column in columns.items()}
             X[complete], labels = self.terms.encode(kept, np.count_nonzero(complete))
             _require_finite_matrix(X[complete], labels, table.index[complete])
-        return Rows(X, table.index)
+        return Predictors(X, table.index)
 
 
 @dataclass(frozen=True)
 class _ArrayReader:
+    """Reads `X`, matching a table's columns by name if the model's own `X` had a `header`."""
+
     header: list[Any] | None = None
     width: int | None = None
 
-    def __call__(self, data: Any) -> Rows:
+    def __call__(self, data: Any) -> Predictors:
         is_row = isinstance(data, pd.Series) and self.header and self.header[0] in data.index
         if isinstance(data, Mapping) or hasattr(data, "to_pandas") or (is_row and self.width != 1):
             data = as_table(data)
@@ -196,10 +199,11 @@ class _ArrayReader:
             data = pd.DataFrame(columns, index=data.index)
         X = _matrix(data)
         if X.shape[1] == 1 and self.width == len(X) and np.ndim(data) == 1:
-            return Rows(X.T, range(1))
+            return Predictors(X.T, range(1))
         if self.width not in (None, X.shape[1]):
             raise ValueError(f"X must have {self.width} columns, not {X.shape[1]}")
-        return Rows(X, data.index if isinstance(data, pd.Series | pd.DataFrame) else range(len(X)))
+        labelled = isinstance(data, pd.Series | pd.DataFrame)
+        return Predictors(X, data.index if labelled else range(len(X)))
 
 
 def _matrix(X: Any) -> Floats:
@@ -216,9 +220,7 @@ def _matrix(X: Any) -> Floats:
         raise TypeError(f"{error}. A formula would encode categories") from None
 
 
-def _from_arrays(
-    y: Any, X: Any, names: Sequence[str] | None, extra: tuple[str, Any] | None
-) -> Design:
+def _from_arrays(y: Any, X: Any, names: Sequence[str] | None, extra: Extra) -> Design:
     require_same_index(y=y, X=X)
     response = str(y.name) if isinstance(y, pd.Series) and y.name is not None else "y"
     values, (matrix, index) = read_column(y, response), _ArrayReader()(X)
@@ -226,22 +228,14 @@ def _from_arrays(
     if len(values) != rows:
         raise ValueError(f"y has {len(values):,} values, but X has {rows:,} rows: y comes first")
     header = X.columns.tolist() if isinstance(X, pd.DataFrame) else None
-    labels = list(map(str, (header or ()) if names is None else names))
-    if not labels and isinstance(X, pd.Series) and X.name is not None:
-        labels = [str(X.name)]
-    labels = labels or [f"beta[{j}]" for j in range(width)]
-    if len(labels) != width or isinstance(names, str):
-        raise ValueError(f"names needs one label for each of the {width} columns of X")
-    columns = {response: values}
-    if extra:
-        columns[extra[0]] = read_extra(extra[1], X, rows, extra[0])
-    clean = np.isfinite(matrix).all()
-    gappy = {} if clean else dict(zip(labels, matrix.T, strict=True))
-    if not (complete := _complete({**gappy, **columns}, rows)).all():
-        columns = {name: column[complete] for name, column in columns.items()}
-        matrix, index = matrix[complete], pd.Index(index)[complete]
+    if isinstance(names, list | tuple) and not names:  # this sets a table's header aside
+        names = read_labels(None if header else X, width)
+    labels, clean = read_labels(X, width, names), np.isfinite(matrix).all()
+    columns: dict[str, Column] = {} if clean else dict(zip(labels, matrix.T, strict=True))
+    kept, extras = _complete_rows({**columns, response: values}, X, rows, extra)
+    if not isinstance(kept, slice):
+        values, matrix, index = values[kept], matrix[kept], pd.Index(index)[kept]
     if not clean:
         _require_finite_matrix(matrix, labels, index)
-    extras = np.asarray(columns[extra[0]]) if extra else None
     reader, dropped = _ArrayReader(header, width), rows - len(index)
-    return Design(response, columns[response], matrix, labels, index, dropped, reader, extras)
+    return Design(response, values, matrix, labels, index, dropped, reader, extras)

@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 from mhkernels.support.arrays import Bools, Floats, Ints
 
 BLOCK_VALUES = 2**15  # a block of rows that stays in the processor's cache
-ALIASED = 1e-11  # the share of a column that is left beside the columns before it
+ALIASED = 1e-11  # a column is aliased if those before it explain all but this share of its norm
 
 
 def row_blocks(rows: int, columns: int) -> list[slice]:
@@ -18,8 +18,8 @@ def row_blocks(rows: int, columns: int) -> list[slice]:
     return [slice(first, min(first + length, rows)) for first in range(0, rows, length)]
 
 
-def triangle(*parts: Floats) -> Floats:
-    """R of the parts side by side. Unlike X'X, it does not square the condition number."""
+def r_factor(*parts: Floats) -> Floats:
+    """R in the QR decomposition of `parts` side by side. X'X would square the condition number."""
     columns = [part.reshape(len(part), -1) for part in parts]
     ends = list(accumulate(part.shape[1] for part in columns))
     width = ends[-1]
@@ -40,25 +40,25 @@ def is_aliased(R: Floats) -> Bools:
 
 @dataclass(frozen=True)
 class Factor:
-    """`R` belongs to the kept columns of X, followed by the other columns that were given."""
+    """The QR factor `R` of a design's `kept` columns, followed by any such as the response."""
 
     R: Floats
     kept: Ints
 
     @classmethod
     def of(cls, whole: Floats, width: int) -> "Factor":
-        """From the triangle of X, which has `width` columns, and others."""
+        """Drop the aliased columns from `whole`, an R that begins with the `width` of X."""
         kept, R = np.arange(width), whole
         while (weak := is_aliased(R)[: len(kept)]).any():
             kept = np.delete(kept, weak.argmax())
-            R = triangle(np.delete(R, weak.argmax(), axis=1))
+            R = r_factor(np.delete(R, weak.argmax(), axis=1))
         if not len(kept):
             raise ValueError("every column of the design is zero")
         return cls(R, kept)
 
     @property
     def root(self) -> Floats:
-        """The triangle of the kept columns alone."""
+        """R of the kept columns alone, a square root of their X'X."""
         return self.R[: len(self.kept), : len(self.kept)]
 
     @cached_property

@@ -1,7 +1,7 @@
 """Binary and count responses: their likelihoods, derivatives and draws.
 
-The functions of `beta` are what the engine compiles. A binary response is folded into the signs of
-the design's rows.
+The `*_density` functions are the log posteriors that get compiled. A binary response reaches them
+as the signs of the design's rows.
 """
 
 from abc import ABC, abstractmethod
@@ -12,9 +12,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from mhkernels.conjugate.inputs import is_count
 from mhkernels.models.columns import Column, numeric
 from mhkernels.models.priors import log_prior
 from mhkernels.support.arrays import Floats
+from mhkernels.support.covariance import log_sum_exp
 from mhkernels.target.parameters.layout import listing
 
 
@@ -41,8 +43,8 @@ def poisson_density(
     return log_prior(beta, mean, W) + constant + fit
 
 
-class Density(NamedTuple):
-    """A log posterior, what its likelihood leaves out, and its last arguments."""
+class LogPosterior(NamedTuple):
+    """A `*_density` function, the constant that its likelihood omits, and its data arguments."""
 
     function: Callable[..., Any]
     constant: float
@@ -57,7 +59,7 @@ class Family(ABC):
         """The response as checked numbers, and its name."""
 
     @abstractmethod
-    def level(self, y: Floats, offset: Floats) -> float:
+    def constant_eta(self, y: Floats, offset: Floats) -> float:
         """The best constant linear predictor, shrunk enough to be finite."""
 
     @abstractmethod
@@ -67,17 +69,20 @@ class Family(ABC):
     def simulate(self, eta: Floats, rng: np.random.Generator) -> Floats: ...
 
     @abstractmethod
-    def slopes(self, y: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each log likelihood, less `constant`; its derivative by eta; minus the second."""
+    def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each row's log likelihood less `constant`, and its score and information in eta."""
 
     def constant(self, y: Floats) -> Floats:
         return np.zeros(1)
 
     @abstractmethod
-    def density(self, X: Floats, y: Floats, offset: Floats) -> Density: ...
+    def density(self, X: Floats, y: Floats, offset: Floats) -> LogPosterior: ...
 
 
 class _Binary(Family):
+    link: np.ufunc
+    inverse_link: np.ufunc
+
     def read(self, column: Column, name: str) -> tuple[Floats, str]:
         if isinstance(column, pd.Categorical):
             column = column if len(column.categories) == 2 else column.remove_unused_categories()
@@ -95,21 +100,18 @@ class _Binary(Family):
     def simulate(self, eta: Floats, rng: np.random.Generator) -> Floats:
         return (rng.random(eta.shape) < self.expected(eta)).astype(np.float64)
 
-    @staticmethod
-    def _share(y: Floats) -> float:
-        return float((y.sum() + 0.5) / (len(y) + 1))
+    def constant_eta(self, y: Floats, offset: Floats) -> float:
+        return float(self.link((y.sum() + 0.5) / (len(y) + 1)))
+
+    def expected(self, eta: Floats) -> Floats:
+        return np.asarray(self.inverse_link(eta))
 
 
 class Logit(_Binary):
     title = "Logit model"
+    link, inverse_link = special.logit, special.expit
 
-    def level(self, y: Floats, offset: Floats) -> float:
-        return float(special.logit(self._share(y)))
-
-    def expected(self, eta: Floats) -> Floats:
-        return special.expit(eta)
-
-    def slopes(self, y: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
+    def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
         sign = 2 * y - 1
         z = sign * eta
         odds = np.exp(-abs(z))
@@ -118,30 +120,25 @@ class Logit(_Binary):
         missed = np.where(z > 0, smaller, larger)
         return np.minimum(z, 0) - np.log1p(odds), sign * missed, smaller * larger
 
-    def density(self, X: Floats, y: Floats, offset: Floats) -> Density:
+    def density(self, X: Floats, y: Floats, offset: Floats) -> LogPosterior:
         odd = len(y) % 2  # a row of zeros makes up the last pair, and costs log(2)
         against = np.vstack([X * (1 - 2 * y)[:, None], np.zeros((odd, X.shape[1]))])
-        return Density(logit_density, odd * np.log(2), np.split(against, 2))
+        return LogPosterior(logit_density, odd * np.log(2), np.split(against, 2))
 
 
 class Probit(_Binary):
     title = "Probit model"
+    link, inverse_link = special.ndtri, special.ndtr
 
-    def level(self, y: Floats, offset: Floats) -> float:
-        return float(special.ndtri(self._share(y)))
-
-    def expected(self, eta: Floats) -> Floats:
-        return special.ndtr(eta)
-
-    def slopes(self, y: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
+    def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
         sign = 2 * y - 1
         z = sign * eta
         log_p = special.log_ndtr(z)
         mills = np.exp(-0.5 * z**2 - log_p) / np.sqrt(2 * np.pi)
         return log_p, sign * mills, mills * (mills + z)
 
-    def density(self, X: Floats, y: Floats, offset: Floats) -> Density:
-        return Density(probit_density, 0.0, [X * (2 * y - 1)[:, None]])
+    def density(self, X: Floats, y: Floats, offset: Floats) -> LogPosterior:
+        return LogPosterior(probit_density, 0.0, [X * (2 * y - 1)[:, None]])
 
 
 class Poisson(Family):
@@ -149,17 +146,15 @@ class Poisson(Family):
 
     def read(self, column: Column, name: str) -> tuple[Floats, str]:
         y = numeric(column, f"the response {name}")
-        for value in y[(y < 0) | (y != np.floor(y)) | (y == np.inf)][:1]:
+        for value in y[~is_count(y)][:1]:
             raise ValueError(
                 f"the response {name} must be counts, but holds {value:g}. For rates, give the "
                 "counts and exposure="
             )
         return y, name
 
-    def level(self, y: Floats, offset: Floats) -> float:
-        return float(
-            np.log(y.sum() + 0.5) - np.log(np.exp(offset - offset.max()).sum()) - offset.max()
-        )
+    def constant_eta(self, y: Floats, offset: Floats) -> float:
+        return float(np.log(y.sum() + 0.5) - log_sum_exp(offset))
 
     def expected(self, eta: Floats) -> Floats:
         return np.exp(eta)
@@ -169,14 +164,14 @@ class Poisson(Family):
         mean = np.exp(eta)
         return np.where(mean < 1e18, rng.poisson(np.minimum(mean, 1e18)), mean)
 
-    def slopes(self, y: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
+    def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
         mean = np.exp(eta)
         return y * eta - mean, y - mean, mean
 
     def constant(self, y: Floats) -> Floats:
         return -special.gammaln(y + 1)
 
-    def density(self, X: Floats, y: Floats, offset: Floats) -> Density:
+    def density(self, X: Floats, y: Floats, offset: Floats) -> LogPosterior:
         size = np.maximum(y, 1.0)
         constant = np.sum(y * np.log(size) - size + self.constant(y))
-        return Density(poisson_density, constant, [X, y, offset - np.log(size)])
+        return LogPosterior(poisson_density, constant, [X, y, offset - np.log(size)])

@@ -1,7 +1,7 @@
-"""Formulas, through formulaic, which hands whatever is not a plain name to `eval`.
+"""Parses and evaluates a formula with formulaic, without letting it run arbitrary code.
 
-A formula may be pieced together from the header of a stranger's file. So odd column names are
-swapped for harmless ones before parsing, and each expression is checked before it runs.
+Formulaic hands expressions to `eval`, and a formula may be built from the header of a stranger's
+file. So odd column names get harmless aliases, and each expression is checked before it runs.
 """
 
 import ast
@@ -46,9 +46,9 @@ class Terms:
     """A parsed formula. Its first `encode` fixes the categories, centres and knots."""
 
     def __init__(
-        self, formula: str, header: list[Any], context: Mapping[str, Any], spared: str | None
+        self, formula: str, header: list[Any], context: Mapping[str, Any], excluded: str | None
     ) -> None:
-        """A dot in the formula stands for every column but the response and `spared`."""
+        """A dot in the formula stands for every column but the response and `excluded`."""
         self.formula, self.context = formula, {"abs": np.abs, **context}
         self._names = [str(name) for name in header]
         aliases = tuple(
@@ -56,20 +56,24 @@ class Terms:
         )
         self._alias = dict(zip(self._names, aliases, strict=True))
         self._source = dict(zip(aliases, header, strict=True))
-        others = tuple(alias for alias in aliases if alias != self._alias.get(str(spared)))
+        others = tuple(alias for alias in aliases if alias != self._alias.get(str(excluded)))
         try:
             left, right = _parse(TOKEN.sub(self._harmless, formula), others)
         except (FormulaicError, SyntaxError) as error:
-            reason = self.restore(str(error).splitlines()[0])
+            reason = self._unalias(str(error).splitlines()[0])
             raise ValueError(
                 f"the formula {formula!r} cannot be read: {reason} Put odd names in backticks"
             ) from None
         if len(left) != 1 or len(left[0].factors) != 1:
             raise ValueError(f"the formula needs one response, as in 'y ~ x', not {formula!r}")
         self._left, self._right = left, right
-        self.levelled = set(re.findall(r"\bC\((\w+)[,)]", str(right)))
-        self.response = self.restore(str(left[0].factors[0].expr))
+        self._levelled = set(re.findall(r"\bC\((\w+)[,)]", str(right)))
+        self.response = self._unalias(str(left[0].factors[0].expr))
         self.response_columns, self.predictor_columns = map(self._columns_in, (left, right))
+
+    def is_declared_categorical(self, alias: str) -> bool:
+        """Whether the formula wraps this column in C()."""
+        return alias in self._levelled
 
     def _harmless(self, match: re.Match[str]) -> str:
         ticked, quoted, bare = match.groups()
@@ -83,7 +87,7 @@ class Terms:
             raise self._unknown(name)
         return self._alias[name]
 
-    def restore(self, text: str) -> str:
+    def _unalias(self, text: str) -> str:
         return ALIAS.sub(lambda match: self._names[int(match.group(1))], text)
 
     def _unknown(self, name: str) -> ValueError:
@@ -107,7 +111,7 @@ class Terms:
         return {name: self._source[name] for name in used}
 
     def _checked(self, node: ast.AST, text: str, called: bool = False) -> list[str]:
-        """The names of data in an expression, which may hold nothing that could do harm."""
+        """The columns that an expression uses. It raises on any syntax that could do harm."""
         if isinstance(node, ast.Name):
             known = node.id in TRANSFORMS or node.id in self.context
             if known and (called or node.id not in self._source):
@@ -122,12 +126,12 @@ class Terms:
             parts = ast.iter_child_nodes(node)
             return [name for part in parts for name in self._checked(part, text, part is function)]
         raise ValueError(
-            f"formula: {self.restore(text)!r} is not allowed. Terms may use columns, arithmetic, "
+            f"formula: {self._unalias(text)!r} is not allowed. Terms may use columns, arithmetic, "
             "comparisons, NumPy's elementwise functions and the transforms C, I, center, scale, "
             "poly and bs. Pass other functions in context=, and put odd names in backticks"
         )
 
-    def respond(self, columns: Mapping[str, Column]) -> Column:
+    def evaluate_response(self, columns: Mapping[str, Column]) -> Column:
         factor = self._left[0].factors[0]
         if factor.expr in columns:
             return columns[factor.expr]
@@ -142,11 +146,11 @@ class Terms:
             alias: self._as_levels(alias, columns[alias]) for alias in self.predictor_columns
         }
         values, self._right = self._materialize(self._right, columns, rows)
-        return values, [self.restore(label) for label in self._right.column_names]
+        return values, [self._unalias(label) for label in self._right.column_names]
 
     def _as_levels(self, alias: str, column: Column) -> Any:
-        """Whole numbers inside C(), whose levels read better as 2 than as 2.0."""
-        if alias in self.levelled and isinstance(column, np.ndarray) and not (column % 1).any():
+        """The column, as integers if it is whole and inside C(), so that labels say 2, not 2.0."""
+        if alias in self._levelled and isinstance(column, np.ndarray) and not (column % 1).any():
             return pd.Series(list(map(int, column)))
         return column
 
@@ -163,7 +167,7 @@ class Terms:
                     spec, output="numpy"
                 )
         except (FormulaicError, DataMismatchWarning) as error:
-            reason = self.restore(str(error)).split(". They are being")[0]
+            reason = self._unalias(str(error)).split(". They are being")[0]
             raise ValueError(f"formula {self.formula!r}: {reason}") from error
         return np.asarray(matrix, dtype=np.float64), matrix.model_spec
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from mhkernels.models import scoring
-from mhkernels.models.base import Model, Solution, Target
+from mhkernels.models.base import Objective, RegressionModel, Solution
 from mhkernels.models.columns import require_finite
-from mhkernels.models.design import Design, Rows, read_design, read_extra
-from mhkernels.models.factor import Factor, triangle
+from mhkernels.models.design import Design, Predictors, read_design, read_extra
+from mhkernels.models.factor import Factor, r_factor
 from mhkernels.models.families import Family, Logit, Poisson, Probit
 from mhkernels.models.priors import Prior, flat_prior
 from mhkernels.optimize.estimates import NO_WALD, without_errors
@@ -21,7 +21,7 @@ SEPARATED = (
     "There is no finite maximum in {}: some responses are predicted perfectly, which is "
     "separation. Drop a term, merge categories, or use sample(), which has a prior."
 )
-UNSETTLED = "Newton's method did not settle: look for extreme values in the data."
+NOT_CONVERGED = "Newton's method did not settle: look for extreme values in the data."
 
 
 def logit(
@@ -81,7 +81,9 @@ def _log_exposure(exposure: Floats) -> Floats:
     return np.log(exposure)
 
 
-class Generalized(Model):
+class Generalized(RegressionModel):
+    """A generalised linear model, made by `logit`, `probit` or `poisson`."""
+
     def __init__(
         self, family: Family, design: Design, mean: Any, sd: Any, var: Any, exposure: Any = None
     ) -> None:
@@ -95,7 +97,7 @@ class Generalized(Model):
     def _described(self) -> str:
         return self._success
 
-    def new_rows(self, data: Any, **extra: Any) -> tuple[Rows, Floats | float]:
+    def new_rows(self, data: Any, **extra: Any) -> tuple[Predictors, Floats | float]:
         exposure = extra.pop("exposure", None) if isinstance(self._family, Poisson) else None
         rows, _ = super().new_rows(data, **extra)
         if exposure is None and (data is None or self._design.extra is None):
@@ -107,48 +109,48 @@ class Generalized(Model):
     def expected(self, eta: Floats) -> Floats:
         return self._family.expected(eta)
 
-    def simulate(self, eta: Floats, others: Floats, rng: np.random.Generator) -> Floats:
+    def simulate(self, eta: Floats, auxiliary: Floats, rng: np.random.Generator) -> Floats:
         return self._family.simulate(eta, rng)
 
-    def pointwise(self, eta: Floats, others: Floats) -> Floats:
-        return self._family.slopes(self.y, eta)[0] + self._family.constant(self.y)
+    def pointwise(self, eta: Floats, auxiliary: Floats) -> Floats:
+        return self._family.derivatives(self.y, eta)[0] + self._family.constant(self.y)
 
     @cached_property
     def _factor(self) -> Factor:
-        return Factor.of(triangle(self.X, np.ones(self.nobs)), self.X.shape[1])
+        return Factor.of(r_factor(self.X, np.ones(self.nobs)), self.X.shape[1])
 
     def _columns(self, columns: Ints) -> Floats:
         return self.X if len(columns) == self.X.shape[1] else self.X[:, columns]
 
     def _constant_model(self) -> tuple[Floats, float]:
-        level = self._family.level(self.y, self._offset)
-        return self._factor.inverse @ self._factor.R[:-1, -1] * level, 1.0
+        eta = self._family.constant_eta(self.y, self._offset)
+        return self._factor.inverse @ self._factor.R[:-1, -1] * eta, 1.0
 
     @cached_property
     def _solution(self) -> Solution:
         factor, start = self._factor, self._constant_model()[0]
         X = self._columns(factor.kept)
         with np.errstate(all="ignore"):
-            outcome = scoring.fit(self._family, X, self.y, self._offset, factor.root, start)
-        cov, problems = outcome.root @ outcome.root.T, []
-        if not outcome.settled:
-            ways = abs(outcome.lost) * np.hypot.reduce(factor.root, axis=0)[:, None]
-            unbounded = np.flatnonzero((ways > 1e-6 * ways.max(axis=0)).any(axis=1))
+            result = scoring.fit(self._family, X, self.y, self._offset, factor.root, start)
+        cov, problems = result.root @ result.root.T, []
+        if not result.converged:
+            shares = abs(result.unbounded) * np.hypot.reduce(factor.root, axis=0)[:, None]
+            unbounded = np.flatnonzero((shares > 1e-6 * shares.max(axis=0)).any(axis=1))
             names = listing(self.names[j] for j in factor.kept[unbounded])
-            problems = [SEPARATED.format(names), NO_WALD.format(names)] if names else [UNSETTLED]
+            separated = [SEPARATED.format(names), NO_WALD.format(names)]
+            problems = separated if names else [NOT_CONVERGED]
             cov = without_errors(cov, unbounded) if names else cov + np.nan
-        height = outcome.value + float(self._family.constant(self.y).sum())
-        return Solution(outcome.position, cov, height, problems, outcome.evaluations)
+        log_likelihood = result.value + float(self._family.constant(self.y).sum())
+        return Solution(result.position, cov, log_likelihood, problems, result.evaluations)
 
-    def _likelihood(self) -> Target:
-        return self._posterior(flat_prior(self._factor.kept))._replace(
-            start=self._solution.estimate
-        )
+    def _likelihood(self) -> Objective:
+        flat = self._posterior(flat_prior(self._factor.kept))
+        return flat._replace(start=self._solution.estimate)
 
-    def _posterior(self, prior: Prior) -> Target:
+    def _posterior(self, prior: Prior) -> Objective:
         density = self._family.density(self._columns(prior.columns), self.y, self._offset)
         start = np.zeros(self.X.shape[1])
         regular = not self._solution.problems
         start[self._factor.kept] = self._solution.estimate if regular else self._constant_model()[0]
         args = (prior.mean, prior.whitener, prior.constant + density.constant, *density.data)
-        return Target(density.function, args, start[prior.columns])
+        return Objective(density.function, args, start[prior.columns])

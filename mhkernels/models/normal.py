@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from mhkernels.conjugate import inputs
-from mhkernels.conjugate.design import VARIANCE_NAME
-from mhkernels.models.base import Model, Solution, Target
+from mhkernels.conjugate.coefficients import VARIANCE_NAME
+from mhkernels.conjugate.posterior import log_gamma_integral
+from mhkernels.models.base import Objective, RegressionModel, Solution
 from mhkernels.models.columns import numeric, require_finite
 from mhkernels.models.design import Design, read_design
-from mhkernels.models.factor import Factor, triangle
+from mhkernels.models.factor import Factor, r_factor
 from mhkernels.models.priors import Prior, log_prior
 from mhkernels.support.arrays import Floats
 
@@ -44,6 +45,10 @@ def linear(
 
 
 def log_likelihood(theta: Floats, R: Floats, centre: Floats, rest: float, power: float) -> Any:
+    """The log likelihood of theta = (beta, sigma2), from R and the least-squares `centre`.
+
+    `rest` is the residual sum of squares and `power` is n / 2, each plus any prior's part.
+    """
     misfit = R @ (theta[:-1] - centre)
     return -power * np.log(theta[-1]) - 0.5 * (rest + np.sum(misfit**2)) / theta[-1]
 
@@ -52,9 +57,11 @@ def log_posterior(theta: Floats, mean: Floats, W: Floats, constant: float, *data
     return log_prior(theta[:-1], mean, W) + constant + log_likelihood(theta, *data)
 
 
-class Linear(Model):
+class Linear(RegressionModel):
+    """A normal linear model, made by `linear`."""
+
     title = "Linear model"
-    others = (VARIANCE_NAME,)
+    auxiliary = (VARIANCE_NAME,)
 
     def __init__(
         self, design: Design, mean: Any, sd: Any, var: Any, shape: float, scale: float
@@ -70,15 +77,15 @@ class Linear(Model):
     def expected(self, eta: Floats) -> Floats:
         return eta
 
-    def simulate(self, eta: Floats, others: Floats, rng: np.random.Generator) -> Floats:
-        return rng.normal(eta, np.sqrt(others))
+    def simulate(self, eta: Floats, auxiliary: Floats, rng: np.random.Generator) -> Floats:
+        return rng.normal(eta, np.sqrt(auxiliary))
 
-    def pointwise(self, eta: Floats, others: Floats) -> Floats:
-        return np.asarray(-0.5 * (np.log(2 * np.pi * others) + (self.y - eta) ** 2 / others))
+    def pointwise(self, eta: Floats, auxiliary: Floats) -> Floats:
+        return np.asarray(-0.5 * (np.log(2 * np.pi * auxiliary) + (self.y - eta) ** 2 / auxiliary))
 
     @cached_property
     def _triangle(self) -> Floats:
-        return triangle(self.X, self.y, np.ones(self.nobs))
+        return r_factor(self.X, self.y, np.ones(self.nobs))
 
     @cached_property
     def _factor(self) -> Factor:
@@ -100,31 +107,31 @@ class Linear(Model):
             problem = f"{self._exact_fit()}, so sigma2 is on its bound, 0. No errors are given."
             return Solution(np.append(beta, 0.0), cov + np.nan, np.inf, [problem], 1)
         cov[:-1, :-1], cov[-1, -1] = sigma2 * inverse @ inverse.T, 2 * sigma2**2 / n
-        height = -n / 2 * float(np.log(2 * np.pi * sigma2) + 1)
-        return Solution(np.append(beta, sigma2), cov, height, [], 1)
+        greatest = -n / 2 * float(np.log(2 * np.pi * sigma2) + 1)
+        return Solution(np.append(beta, sigma2), cov, greatest, [], 1)
 
     def _exact_fit(self) -> str:
         return f"The {len(self._factor.kept)} coefficients fit all {self.nobs:,} rows exactly"
 
     def _constant_model(self) -> tuple[Floats, float]:
-        R, level = self._factor.R, self.y.mean()
+        R, average = self._factor.R, self.y.mean()
         left = R[:, -2].copy()
-        left[:-2] -= level * R[:-2, -1]
-        if not (spread := float(np.linalg.norm(left) / np.sqrt(self.nobs))) > EXACT * abs(level):
+        left[:-2] -= average * R[:-2, -1]
+        if not (spread := float(np.linalg.norm(left) / np.sqrt(self.nobs))) > EXACT * abs(average):
             raise ValueError(f"{self.response} is constant, so the prior needs its sd or var")
-        return self._factor.inverse @ R[:-2, -1] * level, spread
+        return self._factor.inverse @ R[:-2, -1] * average, spread
 
-    def _target(self, function: Any, args: tuple[Any, ...], start: Floats) -> Target:
-        return Target(function, args, start, [(None, None)] * (len(start) - 1) + [(0, None)])
+    def _objective(self, function: Any, args: tuple[Any, ...], start: Floats) -> Objective:
+        return Objective(function, args, start, [(None, None)] * (len(start) - 1) + [(0, None)])
 
-    def _likelihood(self) -> Target:
+    def _likelihood(self) -> Objective:
         beta, rss = self._least_squares
         if not rss:
             raise ValueError(f"{self._exact_fit()}, so the likelihood has no maximum to profile")
         args = (np.array(self._factor.root), beta, rss, self.nobs / 2)
-        return self._target(log_likelihood, args, self._solution.estimate)
+        return self._objective(log_likelihood, args, self._solution.estimate)
 
-    def _posterior(self, prior: Prior) -> Target:
+    def _posterior(self, prior: Prior) -> Objective:
         beta, rss = self._least_squares
         rest, power = rss + 2 * self._scale, self.nobs / 2 + self._shape + 1
         if not rest:
@@ -137,6 +144,6 @@ class Linear(Model):
             centre[self._factor.kept] = beta
         constant = prior.constant - self.nobs / 2 * math.log(2 * math.pi)
         if self._shape and self._scale:
-            constant += self._shape * math.log(self._scale) - math.lgamma(self._shape)
+            constant -= log_gamma_integral(self._shape, self._scale)
         args = (prior.mean, prior.whitener, constant, R, centre, rest, power)
-        return self._target(log_posterior, args, np.append(centre, rest / (2 * power)))
+        return self._objective(log_posterior, args, np.append(centre, rest / (2 * power)))

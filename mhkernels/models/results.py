@@ -12,17 +12,16 @@ from mhkernels.optimize.maximum import Maximum
 from mhkernels.support.arrays import Floats, Ints
 
 if TYPE_CHECKING:
-    from mhkernels.models.base import Model
+    from mhkernels.models.base import RegressionModel
 
 MOST_BLOCK_VALUES = 2**22
-KINDS = ("mean", "observation")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ModelMaximum(Maximum):
-    """`log_density` is the log likelihood, with all its constants."""
+    """A `Maximum` of a `model`. Its `log_density` is the log likelihood, with all constants."""
 
-    model: "Model"
+    model: "RegressionModel"
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)
@@ -33,12 +32,12 @@ class ModelMaximum(Maximum):
 
     @property
     def aic(self) -> float:
-        """As in R, sigma2 counts as a parameter."""
-        return 2 * self._count() - 2 * self.log_density
+        """Akaike's information criterion. As in R, sigma2 counts as a parameter."""
+        return 2 * self._parameter_count() - 2 * self.log_density
 
     @property
     def bic(self) -> float:
-        return float(np.log(self.nobs)) * self._count() - 2 * self.log_density
+        return float(np.log(self.nobs)) * self._parameter_count() - 2 * self.log_density
 
     def predict(self, data: Any = None, **exposure: Any) -> "pd.Series[float]":
         """The expected response in each row of `data`, or of the model's own data."""
@@ -46,7 +45,7 @@ class ModelMaximum(Maximum):
         eta = rows.X @ np.nan_to_num(self._estimate[: rows.X.shape[1]]) + offset
         return pd.Series(self.model.expected(eta), index=rows.index, name=self.model.response)
 
-    def _count(self) -> int:
+    def _parameter_count(self) -> int:
         return int(np.count_nonzero(~np.isnan(self._estimate)))
 
     def _facts(self) -> str:
@@ -59,7 +58,7 @@ class ModelMaximum(Maximum):
 class ModelFit(Fit):
     """A `Fit` that knows its `model`."""
 
-    def __init__(self, fit: Fit, model: "Model", columns: Ints) -> None:
+    def __init__(self, fit: Fit, model: "RegressionModel", columns: Ints) -> None:
         super().__init__(fit._run, fit._job)
         self.model, self._design_columns = model, columns
 
@@ -71,14 +70,14 @@ class ModelFit(Fit):
         return {self.model.response: self.model.y}
 
     def pointwise_log_likelihood(self) -> dict[str, Floats]:
-        """By the response's name: (chains, draws, n), for cross-validation."""
+        """Each observation's log likelihood, (chains, draws, n), under the response's name."""
         rows, offset = self.model.new_rows(None)
-        return {self.model.response: self.model.pointwise(*self._predictors(rows.X, offset))}
+        return {self.model.response: self.model.pointwise(*self._parameters(rows.X, offset))}
 
     def predictive(
         self, data: Any = None, kind: str = "observation", *, seed: Any = None, **exposure: Any
     ) -> Floats:
-        """(chains, draws, rows): for each draw, a new "observation" or its "mean"."""
+        """A new "observation", or its "mean", for each draw and row: (chains, draws, rows)."""
         rows, offset = self.model.new_rows(data, **exposure)
         return self._draw(rows.X, offset, kind, self._generator(seed))
 
@@ -111,10 +110,10 @@ class ModelFit(Fit):
         return pd.DataFrame(table, index=rows.index, columns=["mean", "sd", "low", "high"])
 
     def _generator(self, seed: Any) -> np.random.Generator:
-        """By default predictions repeat, on a stream that the chains did not use."""
+        """The generator for predictions. By default they repeat, on a stream that no chain used."""
         return np.random.default_rng([self.seed, 2**32 - 1] if seed is None else seed)
 
-    def _predictors(self, X: Floats, offset: Floats | float) -> tuple[Floats, Floats]:
+    def _parameters(self, X: Floats, offset: Floats | float) -> tuple[Floats, Floats]:
         count = len(self._design_columns)
         eta = self.draws[..., :count] @ X[:, self._design_columns].T + offset
         return eta, self.draws[..., count:]
@@ -122,15 +121,14 @@ class ModelFit(Fit):
     def _draw(
         self, X: Floats, offset: Floats | float, kind: str, rng: np.random.Generator
     ) -> Floats:
-        if kind not in KINDS:
+        if kind not in ("mean", "observation"):
             raise ValueError(f"kind must be 'mean' or 'observation', not {kind!r}")
-        eta, others = self._predictors(X, offset)
+        eta, auxiliary = self._parameters(X, offset)
         if kind == "mean":
             return self.model.expected(eta)
         missing = np.isnan(eta)
-        return np.where(
-            missing, np.nan, self.model.simulate(np.where(missing, 0, eta), others, rng)
-        )
+        responses = self.model.simulate(np.where(missing, 0, eta), auxiliary, rng)
+        return np.where(missing, np.nan, responses)
 
     def _headline(self) -> str:
         return f"{self.model!r}. {super()._headline()}"

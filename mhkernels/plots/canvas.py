@@ -1,9 +1,9 @@
-"""What all the plots share: axes, colours, and text that stays text."""
+"""The axes, legends and colours that all the plots share."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -98,7 +98,7 @@ class Canvas:
 
 
 def either(ax: Any, axes: Any) -> Any:
-    """The caller's axes, under whichever name they came."""
+    """Whichever of `ax` and `axes` the caller passed."""
     if ax is not None and axes is not None:
         raise TypeError("pass ax or axes, not both")
     return axes if ax is None else ax
@@ -110,25 +110,3 @@ def legend(host: Any, entries: Mapping[str, Artist], **place: Any) -> None:
     box = host.legend(list(entries.values()), blanks, frameon=False, fontsize="small", **place)
     for text, label in zip(box.get_texts(), entries, strict=True):
         text.set(text=label, **PLAIN)
-
-
-def number(value: float, spread: float) -> str:
-    """`value` with the digits that resolve a hundredth of `spread`, or a little less."""
-    if not (0 < spread < math.inf and math.isfinite(value)):
-        return f"{value:.6g}"
-    decimals = 2 - math.floor(math.log10(spread))
-    if -4 <= decimals <= 6:
-        return f"{value:z.{max(decimals, 0)}f}"
-    return f"{value:.{3 + max(math.floor(math.log10(abs(value) / spread or 1)), 0)}g}"
-
-
-def interval_name(level: float, kind: str) -> str:
-    if kind not in ("hdi", "eti"):
-        raise ValueError(f"kind must be 'hdi' or 'eti', not {kind!r}")
-    return f"{100 * level:.6g}% " + ("HDI" if kind == "hdi" else "equal-tailed interval")
-
-
-def span(ends: Sequence[float], integers: bool = False) -> str:
-    """An interval in words."""
-    low, high = (f"{end:.0f}" if integers else number(end, ends[1] - ends[0]) for end in ends)
-    return f"{low} to {high}"

@@ -1,4 +1,4 @@
-"""Plots of chains in time."""
+"""Trace and autocorrelation plots."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def trace(
 
 
 def _part(fit: Draws, chains: int, draws: int) -> str:
-    """How much of the fit these are, in words. Empty if they are all of it."""
+    """Text such as "6 of 8 chains", for a plot that shows only so many. Empty if it shows all."""
     counts = zip((chains, draws), fit.draws.shape, ("chains", "draws"), strict=False)
     return " and ".join(
         f"{some:,} of {total:,} {unit}" for some, total, unit in counts if some < total

@@ -5,27 +5,15 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from mhkernels.plots.canvas import (
-    BLUE,
-    COLOURS,
-    GREY,
-    INK,
-    PLAIN,
-    RED,
-    SKY,
-    Canvas,
-    interval_name,
-    legend,
-    number,
-    span,
-)
+from mhkernels.plots.canvas import BLUE, COLOURS, GREY, INK, PLAIN, RED, SKY, Canvas, legend
+from mhkernels.plots.captions import interval_name, number, span
 from mhkernels.support.arrays import Floats
 
 POINTS = 600
 FAMILIES = {"norm": "Normal", "invgamma": "Inverse gamma", "t": "Student t"}
 
 
-class Posterior(Protocol):
+class ExactPosterior(Protocol):
     """What the plots need of a conjugate posterior."""
 
     @property
@@ -49,7 +37,7 @@ class Posterior(Protocol):
 
 
 def density(
-    posterior: Posterior,
+    posterior: ExactPosterior,
     level: float = 0.95,
     kind: Literal["hdi", "eti"] = "hdi",
     *,
@@ -79,7 +67,7 @@ def density(
 
 
 def prior_posterior(
-    *posteriors: Posterior, labels: Sequence[str] | None = None, ax: Any = None
+    *posteriors: ExactPosterior, labels: Sequence[str] | None = None, ax: Any = None
 ) -> Any:
     """Posteriors of one parameter as solid lines, beside their priors as dashed ones."""
     if not posteriors:
@@ -117,7 +105,7 @@ def prior_posterior(
 
 
 def _extent(dist: Any) -> tuple[float, float]:
-    """Where nearly all of the mass is, out to the ends of the support if they are close."""
+    """The range that holds nearly all the mass, or up to an end of the support that is close."""
     with np.errstate(all="ignore"):
         left, inner_left, inner_right, right = dist.ppf([5e-4, 0.05, 0.95, 1 - 5e-4])
         reach = inner_right - inner_left

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mhkernels.plots.canvas import BLUE, PLAIN, RED, Canvas, legend, new_figure, number
+from mhkernels.plots.canvas import BLUE, PLAIN, RED, Canvas, legend, new_figure
+from mhkernels.plots.captions import number
 from mhkernels.support.arrays import Floats
 
 CONTOURS = 9
@@ -120,9 +121,5 @@ def _read(
         f"{name} = {number(value, np.ptp(points) / 10)}"
         for name, value, points in zip(names, best, grid, strict=True)
     )
-    return (
-        grid,
-        heights,
-        [*best, heights[place]],
-        f"best on the grid: {heights[place]:.6g} at {where}",
-    )
+    caption = f"best on the grid: {heights[place]:.6g} at {where}"
+    return grid, heights, [*best, heights[place]], caption

@@ -10,20 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mhkernels import diagnostics
-from mhkernels.plots.canvas import (
-    BLUE,
-    INK,
-    MAX_PANELS,
-    PALE,
-    PLAIN,
-    RED,
-    SKY,
-    Canvas,
-    either,
-    interval_name,
-    number,
-    span,
-)
+from mhkernels.plots.canvas import BLUE, INK, MAX_PANELS, PALE, PLAIN, RED, SKY, Canvas, either
+from mhkernels.plots.captions import interval_name, number, span
 from mhkernels.plots.selection import Draws, Names, are_integers, choose, sample_of
 from mhkernels.support.arrays import Floats
 
@@ -164,7 +152,7 @@ def _by_column(fit: Draws, names: Names, reference: Reference) -> dict[int, floa
 def _histogram(
     values: Floats, integers: bool, bins: int | None, core: tuple[float, float]
 ) -> tuple[Floats, Floats]:
-    """Heights and edges over `core` and a little more, so that far tails do not flatten it."""
+    """A histogram's heights and edges, near the interval `core` so that tails do not flatten it."""
     reach = max(0.45 * (core[1] - core[0]), 2 * integers)
     low, high = max(values.min(), core[0] - reach), min(values.max(), core[1] + reach)
     edges: NDArray[np.floating]

@@ -15,7 +15,7 @@ class Draws(Protocol):
 
     @property
     def draws(self) -> Floats:
-        """(chains, draws, d)."""
+        """The draws, as (chains, draws, d)."""
 
     @property
     def names(self) -> Sequence[str]:
@@ -23,14 +23,14 @@ class Draws(Protocol):
 
     @property
     def start(self) -> Floats:
-        """(chains, d): the point just before the first kept draw."""
+        """Where each chain stood before its first kept draw: (chains, d)."""
 
     def select(self, names: Any, /) -> list[int]:
         """Columns for a parameter name, a label or a list of them. None gives all."""
 
 
 def choose(fit: Draws, names: Names, most: int) -> tuple[list[int], str]:
-    """At most `most` columns, and a note if that leaves some out."""
+    """The first `most` columns that `names` selects, and a note if that leaves some out."""
     columns = list(fit.select(names))
     if not columns or fit.draws.size == 0:
         raise ValueError("there are no draws to plot")

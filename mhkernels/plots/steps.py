@@ -1,4 +1,4 @@
-"""The first steps of one chain, numbered."""
+"""The plot of one chain's first steps, numbered."""
 
 from __future__ import annotations
 

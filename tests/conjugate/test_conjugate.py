@@ -1,6 +1,5 @@
 import doctest
 import pickle
-import sys
 from decimal import Decimal
 from pathlib import Path
 from unittest.mock import Mock
@@ -395,7 +394,7 @@ def test_labels_are_escaped_in_html():
 
 def test_plots_are_drawn_by_the_plots_module(monkeypatch):
     plots, posterior = Mock(), beta_binomial(1, 10)
-    monkeypatch.setitem(sys.modules, "mhkernels.plots", plots)
+    monkeypatch.setattr("mhkernels.conjugate.posterior.plots", plots)
     assert posterior.plot("axes", level=0.5) is plots.density.return_value
     plots.density.assert_called_once_with(posterior, level=0.5, kind="hdi", ax="axes")
     assert posterior.plot_prior_posterior("axes") is plots.prior_posterior.return_value

@@ -1,11 +1,12 @@
-"""Reads the design matrix, labels and prior of a regression."""
+"""Reads the labels and the normal prior of a regression's coefficients, for `models` too."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from mhkernels.conjugate import inputs
 from mhkernels.support.arrays import Floats
@@ -13,32 +14,42 @@ from mhkernels.support.arrays import Floats
 VARIANCE_NAME = "sigma2"
 
 
-def design_matrix(X: Any) -> Floats:
-    design = inputs.finite_array(X, "X")
-    if design.ndim not in (1, 2) or design.shape[1:] == (0,):
-        raise ValueError(
-            f"X must be a matrix with at least one column, not of shape {design.shape}"
-        )
-    return design[:, None] if design.ndim == 1 else design
-
-
-def coefficient_labels(X: Any, names: Sequence[str] | None) -> tuple[str, ...]:
-    count = design_matrix(X).shape[1]
+def read_labels(X: Any, count: int, names: Iterable[Any] | None = None) -> list[str]:
+    """A label for each of the `count` columns of `X`: `names`, or its own, or else `beta[j]`."""
     if names is None and isinstance(X, pd.DataFrame):
-        names = list(X.columns)
+        names = X.columns
     elif names is None:
         named = isinstance(X, pd.Series) and X.name is not None
         names = [X.name] if named else [f"beta[{column}]" for column in range(count)]
-    if isinstance(names, str) or len(names) != count:
+    labels = list(map(str, names))
+    if isinstance(names, str) or len(labels) != count:
         raise ValueError(f"names needs one label for each of the {count} columns of X")
-    labels = tuple(map(str, names))
-    label, uses = Counter([*labels, VARIANCE_NAME]).most_common(1)[0]
-    if uses > 1:
-        raise ValueError(f"Two parameters are named {label!r}: rename a column or give names")
     return labels
 
 
-def by_label(values: Any, labels: tuple[str, ...], name: str) -> Any:
+def repeated(labels: Sequence[str]) -> str | None:
+    """The label that is used most often, or None if all differ."""
+    label, uses = Counter(labels).most_common(1)[0]
+    return label if uses > 1 else None
+
+
+def read_prior(
+    labels: Sequence[str], mean: Any, sd: Any, var: Any, noun: str
+) -> tuple[Floats, Floats | None, Floats]:
+    """The prior's mean, its covariance, and the triangular W that whitens it: W cov W' = I.
+
+    A flat prior has no covariance, and W has no rows. Errors call the coefficients by `noun`.
+    """
+    count = len(labels)
+    cov = _covariance(_by_label(sd, labels, "sd"), _by_label(var, labels, "var"), count)
+    centre = inputs.prior_mean(_by_label(mean, labels, "mean"), cov)
+    centre = inputs.one_for_each(centre, "mean", count, noun).copy()
+    if cov is None:
+        return centre, None, np.zeros((0, count))
+    return centre, cov, linalg.solve_triangular(np.linalg.cholesky(cov), np.eye(count), lower=True)
+
+
+def _by_label(values: Any, labels: Sequence[str], name: str) -> Any:
     """Put a prior that is labelled by coefficient in the order of the columns."""
     if isinstance(values, dict):
         values = pd.Series(values)
@@ -54,7 +65,7 @@ def by_label(values: Any, labels: tuple[str, ...], name: str) -> Any:
     return ordered
 
 
-def prior_cov(sd: Any, var: Any, count: int) -> Floats | None:
+def _covariance(sd: Any, var: Any, count: int) -> Floats | None:
     if sd is not None or np.ndim(var) < 2:
         diagonal = inputs.variance(sd, var)
         if diagonal is None:
