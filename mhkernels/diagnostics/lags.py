@@ -4,9 +4,10 @@ Series are centred, and (rows, chains, length), with a row for each parameter.
 """
 
 import numpy as np
+from numba.extending import register_jitable
 
 from mhkernels.support.arrays import Bools, Floats, Shape, Words
-from mhkernels.support.jit import inline, kernel, reduction
+from mhkernels.support.jit import OPTIONS, inline, kernel
 
 LAGS_AT_ONCE = 16
 # A stretch this long stays in the first-level cache while all those lags are summed.
@@ -78,7 +79,6 @@ def _count_bits(bits: np.uint64) -> np.uint64:
     return (bits * u(0x0101010101010101)) >> u(56)
 
 
-@reduction
 def _add_products(centred: Floats, first_lag: int, products: Floats) -> None:
     """Add the lagged products of one row's chains, for LAGS_AT_ONCE lags from `first_lag`."""
     chains, length = centred.shape
@@ -103,6 +103,10 @@ def _add_products(centred: Floats, first_lag: int, products: Floats) -> None:
                 for step in range(shared, min(stop, length - lag)):
                     for other in range(step + lag, length):
                         products[other - step] += centred[chain, step] * centred[chain, other]
+
+
+# Not `reduction`, whose forced inlining would double the machine code.
+register_jitable(fastmath={"reassoc", "contract"}, **OPTIONS)(_add_products)
 
 
 def correlation_times(
