@@ -47,7 +47,7 @@ class Factor:
 
     @classmethod
     def of(cls, whole: Floats, width: int) -> "Factor":
-        """Drop the aliased columns from `whole`, an R that begins with the `width` of X."""
+        """The factor without aliased columns, from an R whose first `width` columns are X's."""
         kept, R = np.arange(width), whole
         while (weak := is_aliased(R)[: len(kept)]).any():
             kept = np.delete(kept, weak.argmax())
