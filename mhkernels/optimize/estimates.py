@@ -39,6 +39,7 @@ NO_WALD = 'No standard error or Wald interval is given for {}; try interval(kind
 
 
 def without_errors(cov: Floats, columns: Ints) -> Floats:
+    """A copy of the covariance, with NaN in the rows and columns of some parameters."""
     cov = cov.copy()
     cov[columns] = cov[:, columns] = np.nan
     return cov
@@ -47,12 +48,12 @@ def without_errors(cov: Floats, columns: Ints) -> Floats:
 def conclude(
     surface: Surface, optimum: Optimum, labels: Sequence[str]
 ) -> tuple[Floats, Floats, list[str]]:
-    """The estimate, its covariance and the problems."""
-    top, d = optimum.top, len(labels)
-    jacobian = surface.jacobian(top.position)
-    root = jacobian @ top.frame
-    estimate, problems = surface.natural(top.position), []
-    at_fault = np.full(d, not top.regular or "wall" in optimum.faults)
+    """The estimate on the natural scale, its covariance, and a sentence for each problem."""
+    point, d = optimum.point, len(labels)
+    jacobian = surface.jacobian(point.position)
+    root = jacobian @ point.frame
+    estimate, problems = surface.natural(point.position), []
+    at_fault = np.full(d, not point.regular or "wall" in optimum.faults)
     faults = dict(optimum.faults)
     if optimum.limit is not None and faults.pop("bound", None) is not None:
         estimate, contacts = _on_bounds(surface, optimum.limit, labels)
@@ -64,7 +65,7 @@ def conclude(
         # In a simplex or an ordered block, a coordinate moves the values after it too.
         ends = surface.space.stop[coordinates]
         moved = np.unique(np.concatenate(list(map(np.arange, coordinates, ends))))
-        if len(moved := moved[~at_fault[moved]] if top.regular and problems else moved):
+        if len(moved := moved[~at_fault[moved]] if point.regular and problems else moved):
             problems.append(MESSAGES[kind].format(listing(labels[i] for i in moved)))
         at_fault[moved] = True
     columns = np.flatnonzero(at_fault)

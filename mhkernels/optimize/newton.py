@@ -1,139 +1,105 @@
-"""Newton's method on finite differences, and the test that it ended on a true, smooth peak.
+"""One step of Newton's method in product form (Coope 1987), from derivatives of any origin.
 
-Differences are taken along the columns of a frame, which in the end are uncorrelated and one
-standard error long. Each column picks its own step from a ladder (Ridders 1982), so that neither
-units, nor noise in the function, nor a nearby bound needs to be known.
+The inverse Hessian is kept as a factor, the frame: a matrix whose columns are, at a peak,
+uncorrelated and one standard deviation long. Each step multiplies it by a change that makes the
+curvature along its columns the identity, so that Newton's direction is the gradient along them.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from mhkernels.optimize.climb import Objective
-from mhkernels.support.arrays import Floats
-
-RATIO = 3.0
-LADDER = RATIO ** -np.arange(14.0)
-STRIDES = 2.0 ** np.array([0, 1, 2, 4, 6, -1, -2, -3, -4, -6, -8, -11, -14, -18, -22])
-ROUNDING = 4 * np.finfo(float).eps
-RESOLVED = 0.01  # the largest error in a curvature of 1 that still gives a standard error
-MOST_STRETCH = 100.0  # of the frame, in one iteration
-MOST_ITERATIONS = 300
-PATIENCE = 4
+from mhkernels.optimize.derivatives import Derivatives, Objective, values_at
+from mhkernels.optimize.derivatives import rounding as rounding
+from mhkernels.support.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
-class Top:
-    """Where a climb ended. If `regular`, frame @ frame.T is the inverse of minus the Hessian."""
+class Iterate:
+    """A point on a climb, with its frame. A coordinate whose row there is zero is held still."""
 
     position: Floats
     value: float
     frame: Floats  # (d, m)
-    regular: bool = False
+    regular: bool = False  # at a smooth peak, where frame @ frame.T is minus the inverse Hessian
 
 
-@dataclass(frozen=True)
-class Slopes:
-    """Derivatives along a frame. Whatever could not be measured has an infinite error."""
-
-    gradient: Floats
-    curvature: Floats  # minus the Hessian
-    error: float  # of the curvature
-    step: float  # the shortest in use: the function is quadratic over this distance
+Top = Iterate  # as maximizing.py imports it
 
 
-def rounding(value: float) -> float:
-    return float(ROUNDING * max(abs(value), 1.0))
+class Rescaling(NamedTuple):
+    """How the frames of n points change."""
+
+    change: Floats  # (n, m, m): the new frame is the old one times this
+    widths: Floats  # (n, any): the factors by which that stretches a frame
+    peaked: Bools  # (n,): whether the function curves down in every direction that was measured
 
 
-def _extrapolated(estimates: Floats) -> Floats:
-    """Richardson's cancellation of the leading error between neighbouring rungs."""
-    return np.asarray((RATIO**2 * estimates[1:] - estimates[:-1]) / (RATIO**2 - 1))
+def axis_frame(d: int, on: Ints, factor: Floats) -> Floats:
+    """The frame that moves the coordinates `on` by the square `factor`, and holds the others."""
+    frame = np.zeros((d, len(on)))
+    frame[on] = factor
+    return frame
 
 
-def _best_rungs(estimates: Floats, noise: Floats) -> tuple[Floats, Floats, Floats]:
-    """For each column: the extrapolation that its neighbours confirm best, its error and step."""
-    better = _extrapolated(estimates)
-    gaps = abs(np.diff(better, axis=0))
-    # A polynomial extrapolates exactly from steps over which it is nothing like a parabola.
-    bend = (0.05 * (better - estimates[:-1])) ** 2
-    errors = np.maximum(gaps, np.vstack([gaps[1:], gaps[-1:]])) + bend[:-1] + noise[1:-1]
-    errors = np.where(np.isnan(errors), np.inf, errors)
-    best = (errors.argmin(axis=0), np.arange(estimates.shape[1]))
-    return better[best], errors[best], LADDER[best[0]]
+def principal_axes(curvature: Floats, widest: float) -> tuple[Floats, Floats, Floats]:
+    """The eigenvalues and eigenvectors of a curvature, and the width along each, up to `widest`.
+
+    Signs are dropped from the widths, so a step along these axes leads uphill even at a saddle.
+    """
+    values, vectors = np.linalg.eigh(curvature)
+    return values, vectors, np.minimum(abs(values) ** -0.5, widest)
 
 
-def _noise(value: float, up: Floats, down: Floats) -> Floats:
-    """For each column: what a parabola cannot explain on the lowest rungs."""
-    values = value + np.append(up, down)
-    single = np.any(up) and np.all(values == values.astype(np.float32))
-    least = rounding(value) + single * float(np.finfo(np.float32).eps) * abs(value)
-    sums = (up + down)[-5:]
-    misfits = np.nan_to_num(abs(sums[:-1] / RATIO**2 - sums[1:]), posinf=0.0)
-    return np.asarray(np.maximum(least, misfits.max(axis=0)))
+def room(frame: Floats, widest: Floats) -> Floats:
+    """By what factor each column may grow before it is longer than `widest` in some coordinate."""
+    return np.asarray((widest[:, None] / abs(frame)).min(axis=-2))
 
 
-def measure(objective: Objective, top: Top) -> Slopes:
-    def rises(offsets: Floats) -> Floats:
-        points = top.position + np.stack([offsets, -offsets])
-        values = objective(points.reshape(-1, points.shape[-1]))
-        return values.reshape(points.shape[:-1]) - top.value
+def damped_rescaling(slopes: Derivatives, most: Floats) -> Rescaling:
+    """Rescale each column by at most `most`, then decorrelate them if mixed derivatives are known.
 
-    columns, h = top.frame.T, LADDER[:, None]
-    up, down = rises(h[:, :, None] * columns)
-    noise = _noise(top.value, up, down)
-    gradient = _best_rungs((up - down) / (2 * h), noise / h)[0]
-    diagonal, errors, steps = _best_rungs(-(up + down) / h**2, noise / h**2)
-    curvature = np.diag(diagonal)
-    for i in range(1, len(columns)):
-        # Two columns at once, at half their steps: within any convex region that holds both.
-        reach = steps[:i, None] * columns[:i] + steps[i] * columns[i]
-        shares = np.array([[0.5], [0.5 / RATIO]])
-        together = _extrapolated(-rises(shares[:, :, None] * reach).sum(axis=0) / shares**2)[0]
-        alone = steps[:i] ** 2 * diagonal[:i] + steps[i] ** 2 * diagonal[i]
-        curvature[i, :i] = curvature[:i, i] = (together - alone) / (2 * steps[:i] * steps[i])
-    known = np.isfinite(curvature)
-    return Slopes(
-        np.where(np.isfinite(gradient), gradient, 0.0),
-        np.where(known, curvature, np.eye(len(columns))),
-        float(errors.max()) if known.all() and np.isfinite(gradient).all() else np.inf,
-        float(steps.min()),
-    )
+    Every factor is bounded, since the curvature far from a peak may be nothing like that at it.
+    """
+    diagonal = np.diagonal(slopes.curvature, axis1=1, axis2=2)
+    identity = np.eye(diagonal.shape[1])
+    stretch = np.clip(abs(diagonal) ** -0.5, 1e-4, np.where(slopes.gradient == 0, 100.0, 10.0))
+    stretch = np.minimum(stretch, most)
+    change = stretch[:, :, None] * identity
+    if not slopes.mixed or len(identity) == 1:
+        return Rescaling(change, stretch, np.all(diagonal > 0, axis=1))
+    scaled = np.clip(slopes.curvature * stretch[:, :, None] * stretch[:, None], -10.0, 10.0)
+    sound = stretch > 0.03  # a column that was far too long says nothing of correlations
+    scaled[~(sound[:, :, None] & sound[:, None])] = 0.0
+    scaled = np.where(identity, np.where(diagonal > 0, 1.0, -1.0)[:, None], scaled)
+    values, vectors, widths = principal_axes(scaled, 10.0)
+    change = change @ (vectors * widths[:, None]) @ vectors.swapaxes(1, 2)
+    return Rescaling(change, np.hstack([stretch, widths]), np.all(values > 0, axis=1))
 
 
-def newton(objective: Objective, top: Top) -> Top:
-    if not top.frame.size:
-        return Top(top.position, top.value, top.frame, True)
-    idle, last_distance = 0, np.inf
-    for _ in range(MOST_ITERATIONS):
-        slopes = measure(objective, top)
-        values, vectors = np.linalg.eigh(slopes.curvature)
-        change = vectors / np.sqrt(np.maximum(abs(values), MOST_STRETCH**-2))
-        frame, gradient = top.frame @ change, change.T @ slopes.gradient
-        distance = float(np.linalg.norm(gradient))
-        # Kantorovich's condition: the peak lies well within the range where the parabola holds.
-        # A slope that only levels off, towards a bound or infinity, can never meet it.
-        near = slopes.error < RESOLVED * values[0] and distance < 0.01 * slopes.step
-        strides = STRIDES[:1] if near else STRIDES
-        trials = top.position + strides[:, None] * (frame @ gradient)
-        if values[0] < -slopes.error:  # at a saddle, the gradient shows no way up
-            trials = np.vstack([trials, top.position + np.outer(STRIDES, frame[:, 0])])
-        heights = objective(trials)
-        best = heights.argmax()
-        rose = heights[best] > top.value + 10 * rounding(top.value)
-        if near and heights[best] > -np.inf:
-            done = distance < 1e-5 * slopes.step or distance > 0.5 * last_distance
-            regular = done and values[0] > 0.25 and values[-1] < 4
-            top = Top(trials[best], heights[best], frame, regular)
-        elif rose:
-            top = Top(trials[best], heights[best], frame)
-        else:
-            top = Top(top.position, top.value, frame)
-        idle, last_distance = 0 if rose else idle + 1, distance
-        # A frame that has shrunk to the spacing of the floats is in a spike.
-        resolved = np.all(
-            abs(frame).max(axis=1) >= ROUNDING * abs(top.position) * frame.any(axis=1)
-        )
-        if top.regular or idle > PATIENCE or not (resolved and np.isfinite(frame).all()):
-            break
-    return top
+def with_bfgs(change: Floats, step: Floats, drop: Floats) -> Floats:
+    """A diagonal `change`, then the BFGS update that explains the gradient's `drop` over `step`."""
+    stretch = np.diagonal(change, axis1=1, axis2=2)
+    step, drop = step / stretch, drop * stretch
+    bend, length = np.einsum("ni,ni->n", step, drop), np.einsum("ni,ni->n", step, step)
+    usable = bend > 1e-3 * np.sqrt(length * np.einsum("ni,ni->n", drop, drop))
+    usable &= (bend > 1e-4 * length) & np.isfinite(bend * length)
+    right = step / np.sqrt(bend * length)[:, None] - drop / bend[:, None]
+    update = np.where(usable[:, None, None], step[:, :, None] * right[:, None], 0.0)
+    return np.asarray(change + stretch[:, :, None] * update)
+
+
+def full_step(frame: Floats, change: Floats, gradient: Floats) -> tuple[Floats, Floats, Floats]:
+    """The changed frame, the gradient along it, and the full Newton step as an offset."""
+    frame, gradient = frame @ change, np.einsum("...ij,...i->...j", change, gradient)
+    return frame, gradient, np.einsum("...ij,...j->...i", frame, gradient)
+
+
+def line_search(
+    objective: Objective, position: Floats, offsets: Floats
+) -> tuple[Ints, Floats, Floats]:
+    """Try all (..., k, d) offsets in one batch. Return the best one's index, position and value."""
+    values = values_at(objective, position, offsets)
+    best = values.argmax(axis=-1)
+    return best, position + offsets[*np.indices(best.shape), best], values.max(axis=-1)

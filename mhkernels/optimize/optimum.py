@@ -7,12 +7,14 @@ import numpy as np
 from scipy import linalg, optimize
 
 from mhkernels.optimize.axes import FALL, Axes, negligible, scan
-from mhkernels.optimize.newton import RESOLVED, Top, measure, newton
+from mhkernels.optimize.climb import RESOLVED, polish
+from mhkernels.optimize.derivatives import extrapolated_differences, values_at
+from mhkernels.optimize.newton import Iterate, axis_frame
 from mhkernels.optimize.surface import Surface
 from mhkernels.support.arrays import Floats, Ints
 
 MOST_ROUNDS = 12
-NUDGE = 1e-13
+NUDGE = 1e-13  # relative: a change in a coordinate's last digits
 MOST_FOR_DIRECT_SEARCH = 20  # coordinates
 FLAT = 1e-6  # a curvature, in widths along the axes
 INVOLVED = 1e-3  # a coordinate's share of a flat direction
@@ -22,60 +24,69 @@ Kind = Literal["bound", "runaway", "flat", "wall", "rough", "spike"]
 
 @dataclass(frozen=True)
 class Optimum:
-    """A top, whose frame leaves out the coordinates that are at fault."""
+    """Where a climb ended, and the coordinates at fault there, which its frame leaves out."""
 
-    top: Top
+    point: Iterate
     faults: dict[Kind, Ints] = field(default_factory=dict)
     limit: Floats | None = None  # the position, with active bounds reached
 
+    @property
+    def top(self) -> Iterate:  # as maximizing.py reads it
+        return self.point
 
-def finish(surface: Surface, top: Top, on: Ints, start: Floats) -> Optimum:
-    """Climb over the coordinates `on`. Without a frame, `top` gets one from the axes."""
-    if top.frame.size and (top := newton(surface, top)).regular:
-        return Optimum(top)
+
+def finish(surface: Surface, point: Iterate, on: Ints, start: Floats) -> Optimum:
+    """Polish over the coordinates `on`, and diagnose any end that is not a smooth peak.
+
+    A point without a frame gets one from the axes. `start` shows which way a flat ridge was
+    climbed.
+    """
+    if point.frame.size and (point := polish(surface, point)).regular:
+        return Optimum(point)
     for _ in range(MOST_ROUNDS):
-        before = top.value
-        optimum = _examine(surface, top, on, start)
-        top = optimum.top
+        before = point.value
+        optimum = _examine(surface, point, on, start)
+        point = optimum.point
         finite = np.setdiff1d(on, optimum.faults.get("runaway", []))
-        if optimum.faults and len(needles := _needles(surface, top, finite)):
-            return Optimum(replace(top, regular=False), {"spike": needles})
-        if not optimum.faults or top.value <= before + negligible(before):
+        if optimum.faults and len(spikes := _spikes(surface, point, finite)):
+            return Optimum(replace(point, regular=False), {"spike": spikes})
+        if not optimum.faults or point.value <= before + negligible(before):
             return optimum
-    return optimum if top.regular else Optimum(top, {"rough": on})
+    return optimum if point.regular else Optimum(point, {"rough": on})
 
 
-def _needles(surface: Surface, top: Top, on: Ints) -> Ints:
+def _spikes(surface: Surface, point: Iterate, on: Ints) -> Ints:
     """The coordinates in whose last digits the function jumps, whichever way they change."""
-    nudges = NUDGE * np.diag(top.position)[on]
-    values = surface(top.position + np.vstack([nudges, -nudges])).reshape(2, -1)
-    return on[np.all(abs(values - top.value) > FALL + negligible(top.value), axis=0)]
+    nudges = NUDGE * np.diag(point.position)[on]
+    values = values_at(surface, point.position, np.stack([nudges, -nudges]))
+    return on[np.all(abs(values - point.value) > FALL + negligible(point.value), axis=0)]
 
 
-def _along_axes(top: Top, on: Ints, width: Floats) -> Top:
-    return Top(top.position, top.value, np.eye(len(top.position))[:, on] * width)
+def _along_axes(point: Iterate, on: Ints, width: Floats) -> Iterate:
+    """The point, with a frame that has the given widths along the coordinates `on`."""
+    return Iterate(point.position, point.value, axis_frame(len(point.position), on, np.diag(width)))
 
 
-def _examine(surface: Surface, top: Top, on: Ints, start: Floats) -> Optimum:
+def _examine(surface: Surface, point: Iterate, on: Ints, start: Floats) -> Optimum:
     """Hold still the coordinates that have no peak of their own, and climb over the rest."""
-    axes = scan(surface, top, on)
-    if axes.best.value > top.value + negligible(top.value):
-        top = axes.best
-        axes = scan(surface, top, on)
+    axes = scan(surface, point, on)
+    if axes.best.value > point.value + negligible(point.value):
+        point = axes.best
+        axes = scan(surface, point, on)
     faults, limit = _read_axes(surface, axes, on)
     free = ~(axes.open | axes.walled).any(axis=1)
     rest, width = on[free], axes.width[free]
-    top = newton(surface, _along_axes(top, rest, width))
-    if not top.regular:
-        top, joint = _without_flat_directions(surface, top, rest, start)
+    point = polish(surface, _along_axes(point, rest, width))
+    if not point.regular:
+        point, joint = _without_flat_directions(surface, point, rest, start)
         for kind, coordinates in joint.items():
             faults[kind] = np.union1d(faults.get(kind, coordinates), coordinates)
     loose = ~axes.open.any(axis=1)
     if faults.keys() & {"wall", "rough"} and loose.sum() <= MOST_FOR_DIRECT_SEARCH:
         # A wall or a crease may run across the axes, with higher ground along it.
-        found = _direct_search(surface, _along_axes(top, on[loose], axes.width[loose]))
-        top = found if found.value > top.value + negligible(top.value) else top
-    return Optimum(top, faults, np.where(np.isnan(limit), top.position, limit))
+        found = _direct_search(surface, _along_axes(point, on[loose], axes.width[loose]))
+        point = found if found.value > point.value + negligible(point.value) else point
+    return Optimum(point, faults, np.where(np.isnan(limit), point.position, limit))
 
 
 def _read_axes(surface: Surface, axes: Axes, on: Ints) -> tuple[dict[Kind, Ints], Floats]:
@@ -100,37 +111,40 @@ def _read_axes(surface: Surface, axes: Axes, on: Ints) -> tuple[dict[Kind, Ints]
 
 
 def _without_flat_directions(
-    surface: Surface, top: Top, on: Ints, start: Floats
-) -> tuple[Top, dict[Kind, Ints]]:
-    """Hold one coordinate of each flat direction, which leaves the others' errors right."""
-    width = scan(surface, top, on).width
-    top = _along_axes(top, on, width)
-    slopes = measure(surface, top)
+    surface: Surface, point: Iterate, on: Ints, start: Floats
+) -> tuple[Iterate, dict[Kind, Ints]]:
+    """Polish with one coordinate of each flat direction held, and name those at fault.
+
+    That leaves the standard errors of the other coordinates right.
+    """
+    width = scan(surface, point, on).width
+    point = _along_axes(point, on, width)
+    slopes = extrapolated_differences(surface, point.position, point.value, point.frame)
     values, vectors = np.linalg.eigh(slopes.curvature)
-    flat = vectors[:, abs(values) < max(FLAT, 10 * slopes.error)]
+    flat = vectors[:, abs(values) < np.maximum(FLAT, 10 * slopes.error)]
     if slopes.error > RESOLVED or not flat.size or np.linalg.norm(slopes.gradient) > RESOLVED:
-        return top, {"rough": on}
+        return point, {"rough": on}
     kept = np.sort(linalg.qr(flat.T, pivoting=True)[2][flat.shape[1] :])
-    top = newton(surface, _along_axes(top, on[kept], width[kept]))
+    point = polish(surface, _along_axes(point, on[kept], width[kept]))
     kind: Kind = "flat"
     for origin in (start, np.zeros(len(start))):
         way = np.zeros(len(start))
-        way[on] = width * (flat @ flat.T @ ((top.position - origin)[on] / width))
-        behind, ahead = top.value - surface(top.position + np.array([-way, way]))
+        way[on] = width * (flat @ flat.T @ ((point.position - origin)[on] / width))
+        behind, ahead = point.value - surface(point.position + np.array([-way, way]))
         if behind > RESOLVED and ahead < FLAT:
             kind = "runaway"
-    return top, {kind: on[np.linalg.norm(flat, axis=1) > INVOLVED] if top.regular else on}
+    return point, {kind: on[np.linalg.norm(flat, axis=1) > INVOLVED] if point.regular else on}
 
 
-def _direct_search(surface: Surface, top: Top) -> Top:
-    """Nelder and Mead's method, which needs no smoothness."""
-    m = top.frame.shape[1]
+def _direct_search(surface: Surface, point: Iterate) -> Iterate:
+    """Climb by Nelder and Mead's method, which needs no smoothness."""
+    m = point.frame.shape[1]
 
     def depth(z: Floats) -> float:
-        return -float(surface((top.position + top.frame @ z)[None])[0])
+        return -float(surface((point.position + point.frame @ z)[None])[0])
 
     corners = 0.1 * np.vstack([np.zeros(m), np.eye(m) - 0.3])
     options: Any = {"xatol": 1e-10, "fatol": np.inf, "maxfev": 500 * m, "adaptive": m > 2}
     options["initial_simplex"] = corners
     found = optimize.minimize(depth, corners[0], method="Nelder-Mead", options=options)
-    return replace(top, position=top.position + top.frame @ found.x, value=-float(found.fun))
+    return replace(point, position=point.position + point.frame @ found.x, value=-float(found.fun))

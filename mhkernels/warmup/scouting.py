@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mhkernels.optimize.climb import climb
+from mhkernels.optimize.newton import Iterate, axis_frame
 from mhkernels.optimize.search import WIDEST
 from mhkernels.support.arrays import Floats, Ints
 from mhkernels.support.covariance import normalised
@@ -58,32 +59,25 @@ def scout(
     mean = heavy.weights @ positions
     sd = np.sqrt(heavy.weights @ (positions - mean) ** 2)
     free, scouts, found = np.setdiff1d(on, drivers), [np.empty((0, len(mean)))], []
+    widest = np.full(len(mean), WIDEST)
     for driver, sign in product(drivers, (-1, 1)):
-        position, frame = mean[None].copy(), np.diag(0.3 * sd[free])[None]
+        position, frame = mean.copy(), axis_frame(len(mean), free, np.diag(0.3 * sd[free]))
         depths, masses = [], []
         for depth in DEPTHS if len(free) else ():
-            position[0, driver] = mean[driver] + sign * depth * sd[driver]
-            if (value := target.log_target(position))[0] == -np.inf:
+            position[driver] = mean[driver] + sign * depth * sd[driver]
+            if (value := target.log_target(position[None])[0]) == -np.inf:
                 break
-            end = climb(
-                target.log_target, free, position, value, frame, np.full(len(free), WIDEST), True
-            )
-            if not end.regular[0]:
+            (end,) = climb(target.log_target, [Iterate(position, value, frame)], widest)
+            if not end.regular:
                 break
             position, frame = end.position, end.frame
-            depths.append(position[0, driver])
-            masses.append(end.value[0] + np.linalg.slogdet(frame[0])[1])
-            offsets = (
-                target.rng.standard_normal(((PAIRS + len(free)) * (depth > 1), len(free)))
-                @ frame[0].T
-            )
-            scouts.append(np.repeat(position, 2 * len(offsets), axis=0))
-            scouts[-1][:, free] += np.vstack([offsets, -offsets])
+            depths.append(position[driver])
+            masses.append(end.value + np.linalg.slogdet(frame[free])[1])
+            noise = target.rng.standard_normal(((PAIRS + len(free)) * (depth > 1), len(free)))
+            scouts.append(position + np.vstack([noise, -noise]) @ frame.T)
             if masses[-1] < max(masses) - DEEP:
-                # With another driver pinned, these masses are not a marginal density.
-                found += [_tail(int(driver), np.array(depths), np.array(masses))] * (
-                    len(drivers) == 1
-                )
+                if len(drivers) == 1:  # with another one pinned, these masses are no marginal
+                    found.append(_tail(int(driver), np.array(depths), np.array(masses)))
                 break
     return np.vstack(scouts), found
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from mhkernels.engine.program import Colour, Step
 from mhkernels.kernels.state import FITTED_SWEEP, FREE, INTEGER, INTERVAL, WALK
+from mhkernels.optimize.derivatives import central, values_at
 from mhkernels.support.arrays import Floats, Ints
 from mhkernels.target.parameters.space import at_positions
 from mhkernels.warmup.terms.structure import Structure
@@ -72,9 +73,9 @@ class Hierarchy:
             for colour in colours:
                 sites, h = colour.sites, sd[colour.sites] / 2
                 down, here, up = (self._site_logs(modes, colour, k * h) for k in (-1, 0, 1))
-                curvature = (2 * here - up - down) / h**2
+                slope, curvature = central(up - here, down - here, h)
                 curvature[~((curvature > 0) & (curvature < np.inf))] = np.nan
-                step = np.nan_to_num((up - down) / (2 * h) / curvature)
+                step = np.nan_to_num(slope / curvature)
                 modes[:, sites] += np.clip(step, -6 * h, 6 * h)
                 log_widths[:, sites] = -np.log(curvature) / 2
         for k, values in enumerate((modes, log_widths)):
@@ -107,11 +108,12 @@ class Hierarchy:
                 leaders[target.space.kind[leaders] != INTEGER], (False, True)
             ):
                 rates, h = np.array(SCALINGS if scaling else SHIFTS), sd[g] / 10
-                change = np.outer([h, -h], rates).reshape(-1, 1)
-                probes = np.tile(position, (len(change), 1))
-                probes[:, g] += np.repeat([h, -h], len(rates))
-                probes[:, members] += residuals * np.expm1(change) if scaling else change
-                curvature = (2 * here - target.log_target(probes).reshape(2, -1).sum(axis=0)) / h**2
+                change = np.outer([h, -h], rates)[:, :, None]
+                offsets = np.zeros((2, len(rates), len(position)))
+                offsets[:, :, g] = [[h], [-h]]
+                offsets[:, :, members] = residuals * np.expm1(change) if scaling else change
+                up, down = values_at(target.log_target, position, offsets) - here
+                curvature = central(up, down, h)[1]
                 best = int(np.argmin(abs(curvature)))
                 apart = (abs(curvature[best]) + abs(curvature[best ^ 1])) / 2
                 if abs(curvature[best]) < min(CANCELS * apart, 30 / sd[g] ** 2):
