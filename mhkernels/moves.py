@@ -3,24 +3,33 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mhkernels.engine.program import LARGEST_SCALE, Step
+from mhkernels.engine.program import LARGEST_SCALE, Colour, FittedLike, Step
 from mhkernels.kernels import state
 from mhkernels.support import checks
 from mhkernels.support.arrays import Floats, Ints
 from mhkernels.target.parameters.layout import Names
-from mhkernels.warmup.geometry import MOST_DENSE
-from mhkernels.warmup.importance import FINAL_GUARD
-
-if TYPE_CHECKING:
-    from mhkernels.warmup.geometry import Geometry
 
 OPTIMAL_SCALE = 2.38  # over the square root of d (Gelman, Roberts and Gilks 1996)
 BACTRIAN_ACCEPTANCE = 0.3
+
+
+class GeometryLike(Protocol):
+    """What a move may ask of warm-up. `warmup.geometry.Geometry` gives the answers."""
+
+    space: state.Space
+    ladder: Floats | None
+
+    def is_dense(self, on: Ints) -> bool: ...
+    def site_sd(self, on: Ints) -> Floats: ...
+    def step_factor(self, on: Ints) -> Floats: ...
+    def colours(self, on: Ints) -> list[Colour]: ...
+    def independence_proposal(self, on: Ints) -> FittedLike: ...
+    def archive(self) -> Floats: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +44,7 @@ class Move(ABC):
         return True
 
     @abstractmethod
-    def step(self, on: Ints, geometry: "Geometry") -> Step: ...
+    def step(self, on: Ints, geometry: GeometryLike) -> Step: ...
 
 
 def _walk_acceptance(size: int) -> float:
@@ -90,7 +99,7 @@ class RandomWalk(Move):
             raise ValueError("cov must be symmetric and positive definite")
         return np.asarray(factor, np.float64)
 
-    def step(self, on: Ints, geometry: "Geometry") -> Step:
+    def step(self, on: Ints, geometry: GeometryLike) -> Step:
         if self.scale is not None:
             return Step(state.WALK, "RandomWalk", on, steps=_scales(self.scale, on))
         if self.cov is not None:
@@ -130,8 +139,8 @@ class Componentwise(Move):
     def adaptive(self) -> bool:
         return self.scale is None
 
-    def step(self, on: Ints, geometry: "Geometry") -> Step:
-        colours = geometry.structure.colours(on) if geometry.structure else ()
+    def step(self, on: Ints, geometry: GeometryLike) -> Step:
+        colours = geometry.colours(on)
         if self.scale is not None:
             scale = _scales(self.scale, on)
             return Step(state.GAUSSIAN_SWEEP, "Componentwise", on, scale, colours=colours)
@@ -159,7 +168,7 @@ class Proposal(Move):
     def adaptive(self) -> bool:
         return False
 
-    def step(self, on: Ints, geometry: "Geometry") -> Step:
+    def step(self, on: Ints, geometry: GeometryLike) -> Step:
         return Step(state.USER, "Proposal", on)
 
 
@@ -167,13 +176,8 @@ class Proposal(Move):
 class Independence(Move):
     """Fresh draws from a Student-t mixture that warm-up fits to the posterior."""
 
-    def step(self, on: Ints, geometry: "Geometry") -> Step:
-        if not geometry.is_dense(on):
-            raise ValueError(
-                f"Independence needs a model of at most {MOST_DENSE} continuous parameters, and "
-                "moves integers only when there are few: name its parameters with on="
-            )
-        fitted = geometry.fitted(on).guarded(FINAL_GUARD)
+    def step(self, on: Ints, geometry: GeometryLike) -> Step:
+        fitted = geometry.independence_proposal(on)
         return Step(state.INDEPENDENT, "Independence", fitted.on, fitted=fitted)
 
 
@@ -181,7 +185,7 @@ class Independence(Move):
 class DifferentialEvolution(Move):
     """Steps along differences of points from warm-up: DE-MCz, with its archive frozen."""
 
-    def step(self, on: Ints, geometry: "Geometry") -> Step:
+    def step(self, on: Ints, geometry: GeometryLike) -> Step:
         return Step(
             state.ARCHIVE,
             "DifferentialEvolution",
@@ -205,7 +209,7 @@ class Stretch(Move):
         if checks.positive("a", self.a) <= 1:
             raise ValueError(f"a must exceed 1, not {self.a}")
 
-    def step(self, on: Ints, geometry: "Geometry") -> Step:
+    def step(self, on: Ints, geometry: GeometryLike) -> Step:
         return Step(state.STRETCH, "Stretch", on, setting=self.a)
 
 
@@ -227,7 +231,7 @@ class Tempering(Move):
         if self.on is not None:
             raise ValueError("Tempering swaps whole states, so it takes no on=")
 
-    def step(self, on: Ints, geometry: "Geometry") -> Step:
+    def step(self, on: Ints, geometry: GeometryLike) -> Step:
         if geometry.ladder is None:
             geometry.ladder = np.geomspace(1.0, 1 / self.hottest, int(self.rungs))
         return Step(state.SWAP, "Tempering", on, ladder=geometry.ladder)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,7 +25,6 @@ from mhkernels.kernels.state import (
 )
 from mhkernels.kernels.triangular import LANES
 from mhkernels.support.arrays import Floats, Ints
-from mhkernels.warmup.fitted.proposal import Fitted
 
 SWEEPS = (GAUSSIAN_SWEEP, BACTRIAN_SWEEP, FITTED_SWEEP)
 ENSEMBLE_MOVES = (DIFFERENCE, STRETCH, SNOOKER)
@@ -41,6 +40,17 @@ class Colour(NamedTuple):
     terms: Ints  # their columns in a row of values, site after site
 
 
+class FittedLike(Protocol):
+    """A fitted proposal. Its mixture and warp have the fields of `Mixtures` and of `Warps`."""
+
+    @property
+    def on(self) -> Ints: ...
+    @property
+    def mixture(self) -> Any: ...
+    @property
+    def warp(self) -> Any: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Step:
     """One move with all its constants. The fields are those of `kernels.state.MOVE`."""
@@ -54,7 +64,7 @@ class Step:
     setting: float = 0.0
     steps: Floats | None = None
     factor: Floats | None = None
-    fitted: Fitted | None = None
+    fitted: FittedLike | None = None
     archive: Floats | None = None
     ladder: Floats | None = None
     colours: Sequence[Colour] = ()

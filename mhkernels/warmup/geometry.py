@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mhkernels.engine.program import Colour
 from mhkernels.kernels.state import INTEGER, Space
 from mhkernels.optimize.search import Mode, nearest
 from mhkernels.support.arrays import Floats, Ints
@@ -12,7 +13,7 @@ from mhkernels.target.parameters.circular import unrolled
 from mhkernels.warmup.fitted.em import Attempt, Data
 from mhkernels.warmup.fitted.fitting import refit
 from mhkernels.warmup.fitted.mixture import Mixture
-from mhkernels.warmup.fitted.proposal import Fitted, Sample
+from mhkernels.warmup.fitted.proposal import FINAL_GUARD, Fitted, Sample
 from mhkernels.warmup.scouting import Tail
 from mhkernels.warmup.terms.structure import Structure
 
@@ -96,6 +97,18 @@ class Geometry:
             if self.sample is not None:
                 self._refit(key, self.sample)
         return self._fits[key]
+
+    def independence_proposal(self, on: Ints) -> Fitted:
+        """The fitted proposal as chains use it, with its defensive component."""
+        if not self.is_dense(on):
+            raise ValueError(
+                f"Independence needs a model of at most {MOST_DENSE} continuous parameters, and "
+                "moves integers only when there are few: name its parameters with on="
+            )
+        return self.fitted(on).guarded(FINAL_GUARD)
+
+    def colours(self, on: Ints) -> list[Colour]:
+        return self.structure.colours(on) if self.structure else []
 
     def archive(self) -> Floats:
         """Positions spread as the posterior is."""

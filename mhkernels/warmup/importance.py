@@ -11,12 +11,11 @@ import numpy as np
 from mhkernels.support.arrays import Floats
 from mhkernels.support.covariance import log_sum_exp, normalised
 from mhkernels.warmup.counted import CountedTarget
-from mhkernels.warmup.fitted.proposal import Fitted, Sample
+from mhkernels.warmup.fitted.proposal import FINAL_GUARD, Fitted, Sample
 from mhkernels.warmup.geometry import Geometry
 from mhkernels.warmup.scouting import funnel_drivers, scout
 
-EXPLORING_GUARD = 0.2
-FINAL_GUARD = 0.08
+EXPLORING_GUARD = 0.2  # the defensive component's weight while a fit is still being learned
 GOOD = 0.75  # efficiency: effective draws per draw
 MOST_ROUNDS = 10
 POOLED_ROUNDS = 3

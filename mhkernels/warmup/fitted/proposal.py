@@ -8,6 +8,7 @@ from mhkernels.support.arrays import Floats, Ints
 from mhkernels.warmup.fitted.mixture import Mixture
 from mhkernels.warmup.fitted.warp import IDENTITY, Warp
 
+FINAL_GUARD = 0.08  # the defensive component's weight when draws are kept
 GUARD_DOF = 3.0
 
 
