@@ -1,9 +1,8 @@
 """Covariances as triangular factors. Nothing is squared, so a condition number of 1e12 is fine."""
 
-import math
-
 import numpy as np
 
+from mhkernels.support import logspace
 from mhkernels.support.arrays import Floats, Ints
 
 
@@ -33,17 +32,4 @@ def row_norms(matrix: Floats) -> Floats:
     return np.asarray(np.sqrt(np.einsum("...j,...j->...", matrix, matrix)))
 
 
-def log_sum_exp(values: Floats, axis: int = 0) -> Floats:
-    top = np.maximum(values.max(axis=axis, keepdims=True), -1e308)
-    return np.asarray(np.log(np.exp(values - top).sum(axis=axis)) + top.squeeze(axis))
-
-
-def normalised(log_weights: Floats) -> Floats:
-    weights = np.exp(log_weights - log_weights.max())
-    return np.asarray(weights / weights.sum())
-
-
-def student_constant(dof: Floats, d: int) -> Floats:
-    """The log normalising constant of a standard Student-t."""
-    logs = [math.lgamma((v + d) / 2) - math.lgamma(v / 2) for v in dof.tolist()]
-    return np.asarray(logs - d / 2 * np.log(np.pi * dof))
+log_sum_exp, normalised = logspace.log_sum_exp, logspace.softmax  # as run/ imports them

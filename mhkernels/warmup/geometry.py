@@ -8,7 +8,8 @@ from mhkernels.engine.program import Colour
 from mhkernels.kernels.state import INTEGER, Space
 from mhkernels.optimize.search import Mode, nearest
 from mhkernels.support.arrays import Floats, Ints
-from mhkernels.support.covariance import conditional, invert, normalised, row_norms, triangular
+from mhkernels.support.covariance import conditional, invert, row_norms, triangular
+from mhkernels.support.logspace import softmax
 from mhkernels.target.parameters.circular import unrolled
 from mhkernels.warmup.fitted.em import Attempt, Data
 from mhkernels.warmup.fitted.fitting import refit
@@ -38,7 +39,7 @@ class Geometry:
     ) -> None:
         self.space, self.dense, self.rng = space, dense, rng
         self.modes = [mode for mode in modes if not _negligible(mode, modes[0])]
-        self.mode_weights = normalised(np.array([m.log_mass for m in self.modes] or [0.0]))
+        self.mode_weights = softmax(np.array([m.log_mass for m in self.modes] or [0.0]))
         self.sample: Sample | None = None
         self.tails: list[Tail] = []
         self.scouts, self.scoutings = np.empty((0, len(start))), 0

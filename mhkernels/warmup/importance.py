@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mhkernels.support.arrays import Floats
-from mhkernels.support.covariance import log_sum_exp, normalised
+from mhkernels.support.logspace import log_sum_exp, softmax
 from mhkernels.warmup.counted import CountedTarget
 from mhkernels.warmup.fitted.proposal import FINAL_GUARD, Fitted, Sample
 from mhkernels.warmup.geometry import Geometry
@@ -107,7 +107,7 @@ def _pooled(rounds: list[_Round]) -> Sample:
     ]
     log_source = log_sum_exp(np.array(sources))
     log_source[log_source < -1e300] = np.inf
-    weights = np.nan_to_num(normalised(log_target - log_source))
+    weights = np.nan_to_num(softmax(log_target - log_source))
     # Truncation trades a little bias for finite variance (Ionides 2008).
     weights = np.minimum(weights, 0.5 / np.sqrt(len(weights)))
     raw = weights.sum()
@@ -122,7 +122,7 @@ def _flattened(drawn: _Round, size: float) -> Sample:
     positions = drawn.positions[inside]
     log_weights = drawn.log_target[inside] - drawn.source.log_density(positions)
     for power in 0.8 ** np.arange(200):
-        weights = normalised(power * np.minimum(log_weights, 1e300))
+        weights = softmax(power * np.minimum(log_weights, 1e300))
         if 1 / (weights @ weights) > size:
             break
     return Sample(positions, weights, float(1 / (weights @ weights)))

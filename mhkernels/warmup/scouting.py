@@ -14,7 +14,7 @@ from mhkernels.optimize.climb import climb
 from mhkernels.optimize.newton import Iterate, axis_frame
 from mhkernels.optimize.search import WIDEST
 from mhkernels.support.arrays import Floats, Ints
-from mhkernels.support.covariance import normalised
+from mhkernels.support.logspace import softmax
 from mhkernels.target.parameters.circular import unrolled
 from mhkernels.warmup.counted import CountedTarget
 from mhkernels.warmup.fitted.proposal import Fitted, Sample
@@ -85,6 +85,6 @@ def scout(
 def _tail(driver: int, depths: Floats, masses: Floats) -> Tail:
     way = abs(depths - depths[0])
     places = np.linspace(0, way[-1], 400)
-    cumulative = np.cumsum(normalised(np.interp(places, way, masses)))
+    cumulative = np.cumsum(softmax(np.interp(places, way, masses)))
     depth = np.interp(np.interp(1 - TAIL, cumulative, places), way, depths)
     return Tail(driver, float(depths[0]), float(depth))

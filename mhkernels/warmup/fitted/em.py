@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from mhkernels.support.arrays import Floats
-from mhkernels.support.covariance import log_sum_exp, normalised, student_constant
-from mhkernels.warmup.fitted.mixture import Mixture, Parts
+from mhkernels.support.logspace import log_sum_exp, softmax
+from mhkernels.warmup.fitted.mixture import Mixture, Parts, student_constant
 
 DOFS = np.array([1.0, 2, 3, 5, 8, 13, 22, 40, 80, 200, 1000])
 MOST_FOR_TAILS = 1500
@@ -51,7 +51,7 @@ class Attempt:
         """Each point's weight under the target, less its weight under the mixture if known."""
         if self.data.log_source is None:
             return self.data.weights
-        return self.data.weights - normalised(self.parts.log_density - self.data.log_source)
+        return self.data.weights - softmax(self.parts.log_density - self.data.log_source)
 
     def loss(self, other_parameters: int = 0) -> float:
         """Cross-entropy with Akaike's allowance for overfitting."""

@@ -1,5 +1,6 @@
 """A mixture of Student-t distributions. Samples are (d, n), which suits small d."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -7,16 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mhkernels.support.arrays import Floats
-from mhkernels.support.covariance import (
-    invert,
-    log_determinant,
-    log_sum_exp,
-    student_constant,
-    triangular,
-)
+from mhkernels.support.covariance import invert, log_determinant, triangular
+from mhkernels.support.logspace import log_sum_exp
 from mhkernels.target.parameters.circular import shortest, unrolled
 
 GUARD_WIDTH, LEAST_DOF = 1.4, 0.7
+
+
+def student_constant(dof: Floats, d: int) -> Floats:
+    """The log normalising constant of a standard Student-t."""
+    logs = [math.lgamma((v + d) / 2) - math.lgamma(v / 2) for v in dof.tolist()]
+    return np.asarray(logs - d / 2 * np.log(np.pi * dof))
 
 
 class Parts(NamedTuple):
