@@ -34,25 +34,28 @@ class GeometryLike(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Move(ABC):
-    """`on` names the parameters that the move changes: by default, all."""
+    """The base of all moves. `on` names the parameters that it changes: by default, all."""
 
     _: KW_ONLY
     on: Names = None
 
     @property
     def adaptive(self) -> bool:
+        """Whether warm-up has anything to learn for this move."""
         return True
 
     @abstractmethod
-    def step(self, on: Ints, geometry: GeometryLike) -> Step: ...
+    def step(self, on: Ints, geometry: GeometryLike) -> Step:
+        """The move of the coordinates `on`, with constants from what warm-up knows so far."""
 
 
 def _walk_acceptance(size: int) -> float:
-    """From 0.44 in one dimension down to 0.234 in many."""
+    """A random walk's best acceptance rate: 0.44 in one dimension, and 0.234 in many."""
     return 0.234 + 0.206 / size
 
 
 def _scales(scale: ArrayLike | None, on: Ints | None = None) -> Floats:
+    """The user's `scale`, checked, and given `on`, with an entry for each of those coordinates."""
     values = checks.floats("scale", scale).ravel()
     if not (values.size and np.all((values > 0) & (values < np.inf))):
         raise ValueError(f"scale must be positive and finite, not {scale!r:.80}")

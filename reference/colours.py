@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reference.moves import BactrianSweep, Followers, GaussianSweep, move
+from reference.moves import BactrianSweep, Conditionals, GaussianSweep, move
 from reference.walker import accepts
 
 
 def log_chance(log_ratios, accepted):
-    """The log probability that sites with these ratios give exactly these verdicts."""
+    """The log probability that sites with these ratios give exactly these outcomes."""
     chances = np.exp(np.minimum(np.nan_to_num(log_ratios, nan=-np.inf), 0.0))
     return np.sum(np.log(np.where(accepted, chances, 1 - chances)))
 
@@ -33,7 +33,7 @@ class ColourUpdate(NamedTuple):
         return self.beta * (gains + self.own(y) - self.own(x))
 
     def blend(self, x, y, accepted):
-        """Where the verdicts lead, and the candidates that would lead back."""
+        """Where the outcomes lead, and the candidates that would lead back."""
         z, back, sites = x.copy(), y.copy(), np.array(list(self.colour))[accepted]
         z[sites], back[sites] = y[sites], x[sites]
         return z, back
@@ -87,10 +87,10 @@ class ColouredSweep(GaussianSweep):
         }
         rest = update._replace(colour=inside, own=lambda u: own(u)[~outside])
         log_ratio = rest.log_correction(x, y, accepted[~outside]) if accepted.any() else -np.inf
-        if stands := accepts(log_ratio, walker.judge):
+        if confirmed := accepts(log_ratio, walker.judge):
             walker.point = target.at_position(update.blend(x, y, accepted)[0])
-        for entry, verdict in zip(entries, accepted, strict=True):
-            self.record(walker, entry, bool(verdict and stands))
+        for entry, outcome in zip(entries, accepted, strict=True):
+            self.record(walker, entry, bool(outcome and confirmed))
 
 
 @move
@@ -100,14 +100,14 @@ class ColouredBactrianSweep(ColouredSweep, BactrianSweep):
 
 @move
 class FittedSweep(ColouredSweep):
-    """Each site is drawn afresh from a logistic distribution that follows the `leaders`."""
+    """Each site is drawn afresh from a logistic distribution that follows the `globals`."""
 
-    leaders: Any
-    fit: Followers
+    globals: Any
+    fit: Conditionals
     log_widths: np.ndarray
 
     def centres_and_widths(self, u):
-        offset = (u - self.fit.reference)[self.leaders]
+        offset = (u - self.fit.reference)[self.globals]
         widths = np.exp(self.log_widths + offset @ self.fit.width_slopes)
         return self.fit.reference + offset @ self.fit.centre_slopes, widths
 

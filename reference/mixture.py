@@ -9,7 +9,7 @@ from reference.transforms import shortest, within_half_a_turn
 
 
 def gamma(rng, shape):
-    """Shapes up to 1 are boosted by one: Gamma(a) = Gamma(a + 1) U^(1 / a)."""
+    """A gamma draw. Shapes up to 1 are boosted by one: Gamma(a) = Gamma(a + 1) U^(1 / a)."""
     if shape > 1:
         return rng.standard_gamma(shape)
     return rng.standard_gamma(shape + 1) * np.exp(-rng.standard_exponential()) ** (1 / shape)

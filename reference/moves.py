@@ -25,9 +25,11 @@ def distinct_rows(rng, rows, count):
 
 
 @dataclass
-class Followers:
-    """Other coordinates keep their standard scores, under centres and log widths that are linear
-    in those that moved. If `pooled`, the ones whose width changes are centred on their own mean.
+class Conditionals:
+    """The locals' centres and log widths, which are linear in the globals.
+
+    When those move, each local keeps its standard score. If `pooled`, the locals whose width
+    changes are centred on their own mean.
     """
 
     reference: np.ndarray  # (d,)
@@ -36,7 +38,7 @@ class Followers:
     pooled: bool
 
     def carry(self, old, new, on):
-        """The position with the followers moved too, and the log determinant of that map."""
+        """The position with the locals moved too, and the log determinant of that map."""
         d, step = len(old), new[on] - old[on]
         growth = np.exp(step @ self.width_slopes)
         centre = self.reference + (old - self.reference)[on] @ self.centre_slopes
@@ -51,14 +53,14 @@ class Followers:
 
 @move
 class Move:
-    """With a `gain`, each outcome moves the log scale by gain * (accepted - acceptance)."""
+    """The base of all moves. An outcome adds gain * (accepted - acceptance) to the log scale."""
 
     on: Any = None  # the coordinates that it changes: all, by default
     scale: Any = 1.0
     acceptance: float = 0.0
     gain: float = 0.0
     limit: float = np.inf
-    followers: Followers | None = None
+    conditionals: Conditionals | None = None
 
     def coordinates(self, d):
         return np.arange(d) if self.on is None else self.on
@@ -79,13 +81,13 @@ class Move:
             self.update(target, walker)
 
     def update(self, target, walker, *others):
-        """`propose(u, period, scale, rng)` gives new coordinates, and the log correction."""
+        """One update. `propose(u, period, scale, rng)` gives coordinates and a log correction."""
         u = walker.point.position.copy()
         on, rng = self.coordinates(len(u)), walker.streams[self]
         period, scale = target.space.period[on], walker.scales[self][0]
         u[on], log_correction = self.propose(u[on], period, scale, rng, *others)
-        if self.followers:
-            u, log_determinant = self.followers.carry(walker.point.position, u, on)
+        if self.conditionals:
+            u, log_determinant = self.conditionals.carry(walker.point.position, u, on)
             log_correction += log_determinant
         candidate = Point(u, u, -np.inf, -np.inf)
         if log_correction > -np.inf:
@@ -139,7 +141,7 @@ class Independence(Move):
 
 @move
 class CrankNicolson(Independence):
-    """Reversible for the mixture, so its correction is that of an independence proposal."""
+    """A step reversible for the mixture, which so has an independence proposal's correction."""
 
     def draw_latent(self, u, scale, rng):
         return self.mixture.autoregress(rng, self.warp.latent(u), np.sqrt(1 - scale**2))
@@ -183,7 +185,7 @@ class Difference(EnsembleMove):
 
 @move
 class Stretch(EnsembleMove):
-    """The factor z has density proportional to 1 / sqrt(z) on [1 / a, a]: its root is uniform."""
+    """The stretch move. Its factor has density 1 / sqrt(z) on [1 / a, a], so sqrt(z) is uniform."""
 
     a: float = 2.0
 

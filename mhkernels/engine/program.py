@@ -53,24 +53,24 @@ class FittedLike(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One move with all its constants. The fields are those of `kernels.state.MOVE`."""
+    """One move with all its constants. `kind` is a kind of move from `kernels.state`."""
 
     kind: int
     label: str
     on: Ints
     scale: float | Floats = 1.0  # where the scale begins; a sweep has one for each coordinate
-    acceptance: float = 0.0
+    acceptance: float = 0.0  # the rate that warm-up aims at, or 0 for a fixed scale
     limit: float = LARGEST_SCALE
-    setting: float = 0.0
-    steps: Floats | None = None
-    factor: Floats | None = None
+    setting: float = 0.0  # the kind's own constant
+    steps: Floats | None = None  # a standard deviation for each coordinate
+    factor: Floats | None = None  # or the Cholesky factor of their covariance
     fitted: FittedLike | None = None
     archive: Floats | None = None
-    ladder: Floats | None = None
+    ladder: Floats | None = None  # inverse temperatures
     colours: Sequence[Colour] = ()
-    followers: Floats | None = None
-    leaders: Sequence[int] = ()
-    pooled: bool = False
+    conditionals: Floats | None = None  # the locals' centres and widths: see kernels/noncentred.py
+    globals: Sequence[int] = ()  # on which a fitted sweep's conditionals depend
+    pooled: bool = False  # whether the locals are scaled about their own mean
 
     @property
     def cost(self) -> int:
@@ -86,6 +86,8 @@ Turn = Sequence[tuple[Step, float]]
 
 @dataclass(frozen=True)
 class Program:
+    """Moves packed for the kernels, with the chance of each in every turn of an iteration."""
+
     plan: Plan
     odds: Floats  # (turns, moves): cumulative probabilities
     costs: Ints  # (moves,): evaluations per walker
@@ -125,7 +127,10 @@ class Program:
 
 
 def pack(turns: Sequence[Turn], labels: list[str], movable: int, gain: float = 0.0) -> Program:
-    """With a positive `gain`, each outcome changes an adaptive move's log scale by about that."""
+    """The program of these turns, for parameters with these labels, `movable` of which can move.
+
+    With a positive `gain`, each outcome changes an adaptive move's log scale by about that.
+    """
     steps = list(dict.fromkeys(step for turn in turns for step, _ in turn))
     odds = np.zeros((len(turns), len(steps)))
     for t, turn in enumerate(turns):
@@ -137,11 +142,11 @@ def pack(turns: Sequence[Turn], labels: list[str], movable: int, gain: float = 0
     moves = np.zeros(len(steps), MOVE)
     mixtures, warps = _pack_matrices(steps, moves)
     rows = [_row_labels(step, labels) for step in steps]
-    coordinates = [np.append(step.on, np.array(step.leaders, np.int64)) for step in steps]
+    coordinates = [np.append(step.on, np.array(step.globals, np.int64)) for step in steps]
     for name in ("kind", "setting", "acceptance", "limit", "pooled"):
         moves[name] = [getattr(step, name) for step in steps]
     moves["size"] = [len(step.on) for step in steps]
-    moves["leaders"] = [len(step.leaders) for step in steps]
+    moves["leaders"] = [len(step.globals) for step in steps]
     moves["first"] = np.cumsum([0, *map(len, coordinates)])[:-1]
     moves["row"] = np.cumsum([0, *map(len, rows)])[:-1]
     moves["halves"] = [1 + (step.kind in ENSEMBLE_MOVES) for step in steps]
@@ -163,7 +168,7 @@ def pack(turns: Sequence[Turn], labels: list[str], movable: int, gain: float = 0
         mixtures,
         warps,
         _pack_colours(steps, moves),
-        _pack_followers(steps, moves, len(labels)),
+        _pack_conditionals(steps, moves, len(labels)),
         np.ascontiguousarray(archive),
         ladder,
     )
@@ -205,14 +210,15 @@ def _pack_colours(steps: list[Step], moves: np.ndarray) -> Colours:
     )
 
 
-def _pack_followers(steps: list[Step], moves: np.ndarray, d: int) -> Floats:
-    tables = [np.empty((0, d)) if step.followers is None else step.followers for step in steps]
+def _pack_conditionals(steps: list[Step], moves: np.ndarray, d: int) -> Floats:
+    tables = [np.empty((0, d)) if s.conditionals is None else s.conditionals for s in steps]
     sizes = np.array([len(table) for table in tables])
     moves["followers"] = np.where(sizes > 0, np.cumsum(sizes) - sizes, -1)
     return np.vstack(tables)
 
 
 def _distinct(labels: list[str]) -> list[str]:
+    """The labels, with repeats numbered."""
     seen: Counter[str] = Counter()
     result = []
     for label in labels:

@@ -14,12 +14,12 @@ from mhkernels.support.jit import inline
 
 @inline
 def accepts(log_ratio: float, stream: Words) -> bool:
-    """Metropolis-Hastings: log U is minus an exponential. A NaN ratio rejects."""
+    """The Metropolis-Hastings rule: whether log U < `log_ratio`. A NaN ratio rejects."""
     return log_ratio > -exponential(stream)
 
 
 @inline
-def score(walkers: Walkers, move: Any, w: int, row: int, accepted: bool, value: float) -> None:
+def record(walkers: Walkers, move: Any, w: int, row: int, accepted: bool, value: float) -> None:
     """Count an outcome, and in warm-up nudge the scale toward the move's acceptance rate."""
     outcome = ACCEPTED if accepted else (REJECTED if value == value else FAILED)
     walkers.flags[w, row] = outcome
@@ -30,15 +30,15 @@ def score(walkers: Walkers, move: Any, w: int, row: int, accepted: bool, value: 
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def choose(_typing: Any, verdict: Any, new: Any, old: Any) -> Any:
-    """`new if verdict else old`, as a mask: a branch on a verdict is mispredicted half the time."""
+def select(_typing: Any, accepted: Any, new: Any, old: Any) -> Any:
+    """`new if accepted else old` with no branch, which would be mispredicted half the time."""
 
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         word = ir.IntType(64)
         a, b = (builder.bitcast(value, word) for value in values[1:])
-        select = builder.select(values[0], a, b)
-        select.set_metadata("unpredictable", builder.module.add_metadata([]))
-        return builder.bitcast(select, ir.DoubleType())
+        chosen = builder.select(values[0], a, b)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return builder.bitcast(chosen, ir.DoubleType())
 
     return types.float64(types.boolean, types.float64, types.float64), generate
 
@@ -70,6 +70,9 @@ def copy_point(source: Points, k: int, destination: Points, w: int) -> None:
 
 @inline
 def log_target_ratio(candidates: Points, k: int, current: Points, w: int) -> float:
-    """Differences come first, so that a huge constant in the density costs no more precision."""
+    """log p(candidate k) - log p(walker w), with Jacobians.
+
+    Differences come first, so that a huge constant in the density costs no more precision.
+    """
     change = candidates.values[k, 0] - current.values[w, 0]
     return float(change + (candidates.log_jacobian[k] - current.log_jacobian[w]))

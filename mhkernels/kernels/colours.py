@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.kernels.accept import accepts, copy_row, score
+from mhkernels.kernels.accept import accepts, copy_row, record
 from mhkernels.kernels.evaluate import evaluate, request
-from mhkernels.kernels.followers import DRAWN, HASTINGS, redraw
+from mhkernels.kernels.noncentred import DRAWN, HASTINGS, draw_locals
 from mhkernels.kernels.sites import place_site, propose_site, resolve_site
 from mhkernels.kernels.state import (
     ACCEPTED,
@@ -43,7 +43,7 @@ def _gain(colours: Colours, site: int, new: Floats, k: int, old: Floats, j: int)
 
 @inline
 def _request_terms(candidates: Points, k: int) -> None:
-    """A function that returns early writes no terms, and stale ones must not stand in."""
+    """Ask for row k's terms. They are cleared, since a function that returns early writes none."""
     for column in range(candidates.values.shape[1]):
         candidates.values[k, column] = np.nan
     request(candidates, k, 0.0)
@@ -51,7 +51,7 @@ def _request_terms(candidates: Points, k: int) -> None:
 
 @inline
 def _log_chance(log_ratio: float, accepted: bool) -> float:
-    """Of one site's verdict."""
+    """The log probability that a site with this ratio is accepted, or else that it is rejected."""
     if not log_ratio > -np.inf:
         return -np.inf if accepted else 0.0
     capped = min(log_ratio, 0.0)
@@ -62,7 +62,10 @@ def _log_chance(log_ratio: float, accepted: bool) -> float:
 def colour_update(
     target: Target, space: Space, plan: Plan, m: int, colour: int, walkers: Walkers, work: Work
 ) -> bool:
-    """Candidate rows hold y, z and y' for every walker in turn. On entry and on exit, y is x."""
+    """Update one colour in every walker. False means that the kernel must return.
+
+    The candidate rows hold y for every walker, then z, then y'. On entry and on exit, y is x.
+    """
     move, colours, count = plan.moves[m], plan.colours, len(walkers.scale)
     current, rows = walkers.points, work.candidates
     first, last = colours.ends[colour], colours.ends[colour + 1]
@@ -71,7 +74,8 @@ def colour_update(
             for site in range(first, last):
                 i = plan.coordinates[move.first + colours.sites[site]]
                 work.vectors[DRAWN, i] = uniform(walkers.streams[w, 1 + m])
-            redraw(plan.followers, move, plan.coordinates, current.position[w], work.vectors)
+            on = plan.coordinates
+            draw_locals(plan.followers, move, on, current.position[w], work.vectors)
         for site in range(first, last):
             j = colours.sites[site]
             i = plan.coordinates[move.first + j]
@@ -101,12 +105,8 @@ def _judge_sites(
     space: Space, plan: Plan, move: Any, colour: int, walkers: Walkers, work: Work, w: int
 ) -> None:
     """Choose A, noting it in the flags, and ask for z and y'."""
-    colours, current, rows, count = (
-        plan.colours,
-        walkers.points,
-        work.candidates,
-        len(walkers.scale),
-    )
+    colours, current, rows = plan.colours, walkers.points, work.candidates
+    count = len(walkers.scale)
     z, back = count + w, 2 * count + w
     copy_row(current.natural, w, rows.natural, z)
     copy_row(rows.natural, w, rows.natural, back)
@@ -135,13 +135,9 @@ def _judge_sites(
 def _correct(
     space: Space, plan: Plan, move: Any, colour: int, walkers: Walkers, work: Work, w: int
 ) -> None:
-    """Take z or stay at x."""
-    colours, current, rows, count = (
-        plan.colours,
-        walkers.points,
-        work.candidates,
-        len(walkers.scale),
-    )
+    """Accept or reject the colour's update as a whole: take z, or stay at x."""
+    colours, current, rows = plan.colours, walkers.points, work.candidates
+    count = len(walkers.scale)
     z, back = count + w, 2 * count + w
     first, last = colours.ends[colour], colours.ends[colour + 1]
     moved = rows.log_jacobian[z] == 0.0
@@ -156,15 +152,15 @@ def _correct(
             gain += jacobian
         if accepted or reverse != forward:
             chances += _log_chance(reverse, accepted) - _log_chance(forward, accepted)
-    stands = accepts(plan.beta[w] * gain + chances, walkers.streams[w, 0]) and moved
-    if not stands and (moved or not rows.values[w, 0] > -np.inf):
+    confirmed = accepts(plan.beta[w] * gain + chances, walkers.streams[w, 0]) and moved
+    if not confirmed and (moved or not rows.values[w, 0] > -np.inf):
         walkers.vetoes[w, colour] += 1
     for site in range(first, last):
         j = colours.sites[site]
         i = plan.coordinates[move.first + j]
-        accepted = stands and walkers.flags[w, move.row + j] == ACCEPTED
+        accepted = confirmed and walkers.flags[w, move.row + j] == ACCEPTED
         own = work.sites[w, 1, j]
-        score(walkers, move, w, move.row + j, accepted, own)
+        record(walkers, move, w, move.row + j, accepted, own)
         resolve_site(space, current, rows, w, i, accepted)
-    if stands:
+    if confirmed:
         copy_row(rows.values, z, current.values, w)

@@ -1,6 +1,6 @@
 """One sweep: each colour in turn, then each other coordinate at one evaluation a proposal."""
 
-from mhkernels.kernels.accept import accepts, choose, copy_coordinates, copy_row, score
+from mhkernels.kernels.accept import accepts, copy_coordinates, copy_row, record, select
 from mhkernels.kernels.colours import colour_update
 from mhkernels.kernels.evaluate import evaluate, request
 from mhkernels.kernels.sites import propose_site, resolve_site
@@ -31,9 +31,9 @@ def sweep(target: Target, space: Space, plan: Plan, m: int, walkers: Walkers, wo
             value, change = candidates.values[w, 0], candidates.log_jacobian[w]
             log_ratio = plan.beta[w] * (value - current.values[w, 0] + change)
             accepted = accepts(log_ratio, walkers.streams[w, 0])
-            score(walkers, move, w, row, accepted, value)
+            record(walkers, move, w, row, accepted, value)
             resolve_site(space, current, candidates, w, i, accepted)
-            current.values[w, 0] = choose(accepted, value, current.values[w, 0])
+            current.values[w, 0] = select(accepted, value, current.values[w, 0])
         for w in range(count if current.values.shape[1] > 1 else 0):
             if walkers.flags[w, row] == ACCEPTED:
                 copy_row(candidates.values, w, current.values, w)

@@ -21,7 +21,7 @@ GOLDEN, HALF_WORD = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 @intrinsic  # type: ignore[untyped-decorator]
 def call(_typing: Any, address: Any, context: Any, inputs: Any, count: Any, outputs: Any) -> Any:
-    """Call a function with the signature of density/abi.py; all arguments are integers."""
+    """Call a function with the signature of target/abi.py; all arguments are integers."""
 
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         word, pointer = ir.IntType(64), ir.IntType(8).as_pointer()
@@ -49,13 +49,13 @@ def _mixed(word: Any, value: float) -> Any:
 
 @inline
 def _key(natural: Floats, k: int, value: float) -> Any:
-    """A quick hash. The value alone would not do, since a penalty is the same at many points."""
+    """A quick hash of a point and its value. A penalty has the same value at many points."""
     return _mixed(np.float64(natural[k, 0]).view(np.uint64) * GOLDEN, value)
 
 
 @inline
 def _offer(target: Target, stratum: int, key: Any, natural: Floats, k: int, value: float) -> None:
-    """Put row k among the points tried, if its hash is the least that its slot has seen."""
+    """Keep row k in the sample of points tried, if its hash is the least its slot has seen."""
     slot = np.int64(key) & (target.hashes.shape[1] - 1)
     if key < target.hashes[stratum, slot]:
         target.hashes[stratum, slot], target.tried[stratum, slot, 0] = key, value
@@ -98,6 +98,7 @@ def evaluate(target: Target, natural: Floats, values: Floats, first: int, last: 
 
 @subroutine
 def _tally(target: Target, natural: Floats, values: Floats, first: int, last: int) -> None:
+    """Count the evaluated rows and their NaNs, and offer each to the sample of points tried."""
     for k in range(first, last):
         value = values[k, 0]
         failed = value != value

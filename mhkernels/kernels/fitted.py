@@ -1,6 +1,7 @@
 """The fitted proposal: a Student-t mixture over a warped copy of the position.
 
-With v = position - centre, and the first few coordinates as drivers, the warp is
+The first few coordinates, the drivers, set the scales of the others, as in a funnel. With
+v = position - centre, the warp to the latent vector y is
 
     scale[i] = exp(slope[i] . v + kink[i] . |v|)
     e[i] = (v[i] - shift[i] - linear[i] . v - square[i] . v**2) / scale[i] - offset[i]
@@ -10,8 +11,8 @@ where each product runs over earlier coordinates only, so the map inverts in one
 for each sign, turns a Gaussian tail of y into an exponential one.
 
 The warp leaves angles alone. Each component sees an angle by the shorter way round from its own
-mean, and a draw that goes further than that is void. So every component covers the whole circle,
-and has its seam where it has the least mass.
+mean, and a draw that goes further than that is void: it is rejected unevaluated. So every component
+covers the whole circle, and has its seam where it has the least mass.
 """
 
 from typing import Any
@@ -77,7 +78,7 @@ def apply_warp(
 
 @inline
 def mixture_log_density(mixtures: Mixtures, move: Any, vectors: Floats) -> float:
-    """At the latent vector. Leaves each component's share and squared radius in `vectors`."""
+    """The log density at the latent vector; leaves shares and squared radii in `vectors`."""
     largest = -np.inf
     for c in range(move.components):
         m = move.component + c

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from mhkernels.kernels import lookahead
-from mhkernels.kernels.accept import accepts, copy_point, copy_row, log_target_ratio, score
+from mhkernels.kernels.accept import accepts, copy_point, copy_row, log_target_ratio, record
 from mhkernels.kernels.evaluate import call, evaluate, request
 from mhkernels.kernels.fitted import apply_warp, draw_latent, mixture_log_density
-from mhkernels.kernels.followers import carry
+from mhkernels.kernels.noncentred import carry_locals
 from mhkernels.kernels.proposals import from_others, walk
 from mhkernels.kernels.state import (
     ARCHIVE,
@@ -38,7 +38,10 @@ def _propose_by_user(
     candidates: Points,
     correction: Floats,
 ) -> bool:
-    """The user proposes on the natural scale, so the correction cancels our Jacobians."""
+    """Fill the candidates from the user's proposal. False means that the kernel must return.
+
+    The user proposes on the natural scale, so the correction cancels our Jacobians.
+    """
     count, size = len(current.position), len(on)
     for w in range(count):
         for j, i in enumerate(on):
@@ -61,9 +64,10 @@ def _propose_by_user(
 def _refresh_proposal_density(
     plan: Plan, move: Any, points: Points, w: int, vectors: Floats
 ) -> None:
+    """Cache the fitted proposal's log density at point w."""
     on = plan.coordinates
-    stretch = apply_warp(plan.warps, move, on, points.position, w, vectors, True)
-    points.log_proposal[w] = stretch + mixture_log_density(plan.mixtures, move, vectors)
+    jacobian = apply_warp(plan.warps, move, on, points.position, w, vectors, True)
+    points.log_proposal[w] = jacobian + mixture_log_density(plan.mixtures, move, vectors)
     points.proposal[w] = move.component
 
 
@@ -95,9 +99,9 @@ def _propose(
             _refresh_proposal_density(plan, move, current, w, work.vectors)
         valid = draw_latent(plan.mixtures, move, stream, work.vectors, step)
         on = plan.coordinates
-        stretch = apply_warp(plan.warps, move, on, candidates.position, k, work.vectors, False)
+        jacobian = apply_warp(plan.warps, move, on, candidates.position, k, work.vectors, False)
         density = mixture_log_density(plan.mixtures, move, work.vectors)
-        candidates.log_proposal[k], candidates.proposal[k] = stretch + density, move.component
+        candidates.log_proposal[k], candidates.proposal[k] = jacobian + density, move.component
     else:
         others = plan.archive
         if move.kind != ARCHIVE:
@@ -108,14 +112,15 @@ def _propose(
         work.correction[w] = from_others(move, on, steps, space.period, stream, scale, others, x)
         valid = work.correction[w] > -np.inf
     if move.followers >= 0:
-        old, new = current.position[w], candidates.position[k]
-        work.correction[w] += carry(plan.followers, move, plan.coordinates, old, new, work.vectors)
+        on, old, new = plan.coordinates, current.position[w], candidates.position[k]
+        work.correction[w] += carry_locals(plan.followers, move, on, old, new, work.vectors)
     log_jacobian = constrain(space, candidates, k, 0, len(space.kind))
     request(candidates, k, log_jacobian if valid else -np.inf)
 
 
 @inline
-def _settle(plan: Plan, move: Any, kind: int, walkers: Walkers, work: Work, w: int, k: int) -> None:
+def _decide(plan: Plan, move: Any, kind: int, walkers: Walkers, work: Work, w: int, k: int) -> None:
+    """Put the evaluated candidate in row k to the accept rule, for walker w."""
     current, candidates = walkers.points, work.candidates
     correction = work.correction[w] if k == w else 0.0
     if kind in (INDEPENDENT, CRANK_NICOLSON):
@@ -129,7 +134,7 @@ def _settle(plan: Plan, move: Any, kind: int, walkers: Walkers, work: Work, w: i
         walkers.weights_seen[w] += 1
     log_ratio = plan.beta[w] * log_target_ratio(candidates, k, current, w) + correction
     accepted = accepts(log_ratio, walkers.streams[w, 0])
-    score(walkers, move, w, move.row, accepted, candidates.values[k, 0])
+    record(walkers, move, w, move.row, accepted, candidates.values[k, 0])
     if accepted:
         copy_point(candidates, k, current, w)
 
@@ -145,7 +150,7 @@ def walk_update(
     if not evaluate(target, candidates.natural, candidates.values, 0, count):
         return False
     for w in range(count):
-        _settle(plan, plan.moves[m], WALK, walkers, work, w, w)
+        _decide(plan, plan.moves[m], WALK, walkers, work, w, w)
     return True
 
 
@@ -179,5 +184,5 @@ def joint_update(
             return False
         base = lookahead.pop(work, count) if m == ahead else 0
         for w in range(first, last):
-            _settle(plan, move, move.kind, walkers, work, w, base + w)
+            _decide(plan, move, move.kind, walkers, work, w, base + w)
     return True

@@ -25,7 +25,7 @@ def wanted(work: Work, its_turn: bool) -> int:
 
 @inline
 def push(work: Work, walkers: int) -> int:
-    """The first candidate row of a new step."""
+    """Add a step to the queue, and return its first candidate row."""
     queue = work.queue
     if queue[LENGTH] == 0:
         queue[HEAD] = 0
@@ -37,7 +37,7 @@ def push(work: Work, walkers: int) -> int:
 
 @inline
 def pop(work: Work, walkers: int) -> int:
-    """The first candidate row of the oldest step."""
+    """Take the oldest step from the queue, and return its first candidate row."""
     queue = work.queue
     place = queue[HEAD]
     queue[HEAD] = place + 1 if place + 1 < queue[CAPACITY] else 0

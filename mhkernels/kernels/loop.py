@@ -29,6 +29,8 @@ from mhkernels.support.jit import kernel
 
 
 class Recording(NamedTuple):
+    """Which iterations go into the trace, and in what form."""
+
     iteration: int  # how many came before this call
     thin: int
     rungs: int
@@ -85,12 +87,14 @@ def advance(
 
 @kernel
 def from_positions(space: Space, points: Points) -> None:
+    """Fill in the points from their positions, and mark those inside the space as pending."""
     for k in range(len(points.position)):
         request(points, k, constrain(space, points, k, 0, len(space.kind)))
 
 
 @kernel
 def from_natural(space: Space, points: Points) -> None:
+    """As `from_positions`, from their natural values."""
     for k in range(len(points.position)):
         request(points, k, unconstrain(space, points, k))
 

@@ -40,7 +40,7 @@ def walk(
 
 @subroutine
 def _dilate(on: Ints, period: Floats, centre: Floats, factor: float, x: Floats) -> float:
-    """Scale x about `centre`. An angle that passes the far side has no way back."""
+    """Scale x about `centre`; return the log correction, -inf if an angle passes the far side."""
     correction = (len(on) - 1) * np.log(abs(factor))
     for i in on:
         offset = factor * shortest(x[i] - centre[i], period[i])

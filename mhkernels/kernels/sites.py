@@ -1,10 +1,10 @@
-"""Proposals for one coordinate."""
+"""Proposals for one site, which is a coordinate that is updated by itself."""
 
 from typing import Any
 
 import numpy as np
 
-from mhkernels.kernels.accept import choose, copy_coordinates
+from mhkernels.kernels.accept import copy_coordinates, select
 from mhkernels.kernels.state import BACTRIAN_SWEEP, FREE, INTEGER, PERIODIC, Points, Space, Walkers
 from mhkernels.kernels.streams import below, normal, uniform
 from mhkernels.kernels.transform import constrain
@@ -39,7 +39,7 @@ def propose_site(
     stream, scale = walkers.streams[w, 1 + m], walkers.scale[w, move.row + j]
     step = normal(stream)
     if move.kind == BACTRIAN_SWEEP:
-        step = HUMP_SD * step + choose(uniform(stream) < 0.5, HUMP, -HUMP)
+        step = HUMP_SD * step + select(uniform(stream) < 0.5, HUMP, -HUMP)
     kind = space.kind[i]
     if kind == INTEGER:
         value = current.natural[w, i]
@@ -69,9 +69,9 @@ def place_site(
 def resolve_site(
     space: Space, current: Points, candidates: Points, w: int, i: int, accepted: bool
 ) -> None:
-    """Make row w of both alike again, in coordinate i and any that changed with it."""
+    """Keep or undo the change to site i, so that row w of the candidates is current again."""
     if space.kind[i] == FREE:
-        u = choose(accepted, candidates.position[w, i], current.position[w, i])
+        u = select(accepted, candidates.position[w, i], current.position[w, i])
         current.position[w, i] = current.natural[w, i] = u
         candidates.position[w, i] = candidates.natural[w, i] = u
     elif accepted:

@@ -1,7 +1,8 @@
 """The bundles of arrays that kernels take.
 
 A walker is one replica of one chain: walker w is rung `w % rungs` of chain `w // rungs`.
-A position is on the unconstrained scale; its natural twin is what the user's function sees.
+A position is on the unconstrained scale; its natural value is what the user's function sees.
+A sweep updates one coordinate, or site, at a time. A colour is a set of sites that share no term.
 """
 
 from typing import Any, NamedTuple
@@ -32,10 +33,10 @@ MOVE = np.dtype(
         ("components", "i8"),
         ("angles", "i8"),  # how many of its mixture's coordinates are periodic
         ("warp", "i8"),  # its entry in plan.warps
-        ("drivers", "i8"),  # 0 when the mixture is not warped
+        ("drivers", "i8"),  # how many coordinates set the warp's scales: 0 for no warp
         ("followers", "i8"),  # its first row in plan.followers, or -1
         ("leaders", "i8"),  # how many globals a fitted sweep has, after its own coordinates
-        ("pooled", "i8"),  # whether those are scaled about their own mean
+        ("pooled", "i8"),  # whether the locals are scaled about their own mean
         ("colour", "i8"),  # its first entry in plan.colours.ends
         ("colours", "i8"),
         ("setting", "f8"),  # the kind's own constant
@@ -59,7 +60,7 @@ class Space(NamedTuple):
 
 
 class Target(NamedTuple):
-    """The density, behind the signature of density/abi.py."""
+    """Pointers to the density, with the signature of target/abi.py, and what calls record."""
 
     compiled: int  # an address, or 0
     context: int
@@ -67,7 +68,7 @@ class Target(NamedTuple):
     halt: Ints  # (1,): nonzero asks kernels to return
     tally: Ints  # (2,): points evaluated, and NaNs among them
     example: Floats  # (d,): the first point that gave NaN
-    hashes: Words  # (4, slots): see density/tried.py
+    hashes: Words  # (4, slots): see target/tried.py
     tried: Floats  # (3, slots, 1 + d)
 
 
@@ -140,7 +141,7 @@ class Plan(NamedTuple):
     mixtures: Mixtures
     warps: Warps
     colours: Colours
-    followers: Floats  # (any, d): see followers.py
+    followers: Floats  # (any, d): the locals' centres and widths; see noncentred.py
     archive: Floats  # (any, d): positions from warm-up
     beta: Floats  # (walkers,): inverse temperatures, from 1 down each ladder
 

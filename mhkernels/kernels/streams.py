@@ -24,7 +24,7 @@ ONE, THREE, ELEVEN, ROTATE, ROTATE_BACK = (np.uint64(n) for n in (1, 3, 11, 24, 
 
 @inline
 def bits(stream: Words) -> Any:
-    """Doty-Humphrey's small fast chaotic generator."""
+    """The next 64 bits of Doty-Humphrey's small fast chaotic generator."""
     a, b, c, counter = stream[0], stream[1], stream[2], stream[3]
     result = a + b + counter
     stream[0] = b ^ (b >> ELEVEN)
@@ -77,6 +77,7 @@ def _on_the_stack(_typing: Any, stream: Any) -> Any:
 
 @inline
 def below(stream: Words, count: int) -> int:
+    """A uniform integer from 0 to `count` - 1."""
     return int(uniform(stream) * count)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mhkernels.kernels.accept import accepts, copy_point, log_target_ratio, score
+from mhkernels.kernels.accept import accepts, copy_point, log_target_ratio, record
 from mhkernels.kernels.state import Points, Walkers
 from mhkernels.support.arrays import Floats
 from mhkernels.support.jit import subroutine
@@ -10,7 +10,10 @@ from mhkernels.support.jit import subroutine
 
 @subroutine
 def swap(move: Any, beta: Floats, rungs: int, walkers: Walkers, spare: Points) -> None:
-    """Even pairs, then odd ones: states cross the ladder in linear time (Syed et al. 2022)."""
+    """Try to swap even pairs of rungs, then odd ones.
+
+    In that order, states cross the ladder in linear time (Syed et al. 2022).
+    """
     points = walkers.points
     for parity in range(2):
         for w in range(len(walkers.scale)):
@@ -19,7 +22,7 @@ def swap(move: Any, beta: Floats, rungs: int, walkers: Walkers, spare: Points) -
                 continue
             log_ratio = (beta[w] - beta[w + 1]) * log_target_ratio(points, w + 1, points, w)
             accepted = accepts(log_ratio, walkers.streams[w, 0])
-            score(walkers, move, w, move.row, accepted, 0.0)
+            record(walkers, move, w, move.row, accepted, 0.0)
             if accepted:
                 copy_point(points, w, spare, 0)
                 copy_point(points, w + 1, points, w)

@@ -40,6 +40,7 @@ def _into_interval(u: float, low: float, high: float) -> tuple[float, float]:
 
 @subroutine
 def _out_of_interval(x: float, low: float, high: float) -> tuple[float, float]:
+    """The position of the natural value x, and the log Jacobian, which is -inf outside."""
     if not low < x < high:
         return 0.0, -INF
     above = 0.0 if low == -INF else np.log(x - low)

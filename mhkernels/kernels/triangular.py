@@ -55,7 +55,7 @@ def _rows_times(_typing: Any, matrix: Any, first: Any, vector: Any, groups: Any,
 
 @inline
 def lower_times(transposed: Floats, vector: Floats, size: int, out: Floats) -> None:
-    """Both vectors need room for `size` rounded up to LANES."""
+    """out = L @ vector, from L transposed. Vectors need room for `size` rounded up to LANES."""
     groups = (size + SUMS - 1) // SUMS
     for k in range(1, SUMS):
         if size + k <= groups * SUMS:

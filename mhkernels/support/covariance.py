@@ -13,11 +13,12 @@ def triangular(columns: Floats) -> Floats:
 
 
 def invert(factors: Floats) -> Floats:
-    """Of lower-triangular matrices. Their transposes need no pivots, so zeros stay exact."""
+    """Invert lower-triangular matrices. Their transposes need no pivots, so zeros stay exact."""
     return np.asarray(np.linalg.inv(factors.swapaxes(-1, -2)).swapaxes(-1, -2))
 
 
 def log_determinant(factors: Floats) -> Floats:
+    """The log determinant of each triangular matrix."""
     return np.asarray(np.log(np.diagonal(factors, axis1=-2, axis2=-1)).sum(axis=-1))
 
 

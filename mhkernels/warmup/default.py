@@ -18,8 +18,10 @@ NECK_SHARE, UNCERTAIN_LOG_SCALE = 0.8, 0.35
 
 
 class Default:
-    """Integers, and coordinates with no joint shape, get a sweep in every iteration. The others
-    get a mixture of joint moves.
+    """Chooses the moves for the coordinates `on`, which the user's own moves leave.
+
+    Integers, and coordinates whose covariance is not learned, get a sweep in every iteration. The
+    others get a mixture of joint moves.
     """
 
     def __init__(self, on: Ints, geometry: Geometry) -> None:
@@ -50,17 +52,18 @@ class Default:
         )
         steps = [independence, local, RandomWalk().step(on, geometry)]
         if self.hierarchy:
-            steps = [replace(step, followers=self.hierarchy.followers(step.on)) for step in steps]
+            steps = [replace(s, conditionals=self.hierarchy.conditionals(s.on)) for s in steps]
             steps += self.hierarchy.group_steps
         return steps + self._sweep(self.continuous)
 
     def exploring(self) -> list[Turn]:
-        """Every move in every iteration, with as many evaluations for joint ones as for a sweep."""
+        """The turns for learning: every move, with joint ones costing about as much as a sweep."""
         choices = self.choices()
         steps = self._sweep(self.swept) + choices[3:] + choices[:3] * -(-len(self.joint) // 4)
         return [[(step, 1.0)] for step in steps]
 
     def final(self) -> list[Turn]:
+        """The turns for kept draws: the sweeps, then joint moves at random by their shares."""
         sweeps = self._sweep(self.swept)
         shares = [(step, self.shares.get(step.label, 0.0)) for step in self.choices()]
         mixed = [(step, share / step.cost) for step, share in shares if share > 0]
@@ -73,12 +76,15 @@ class Default:
         return turns + [mixed] * int(repeats if mixed else 0)
 
     def rival_sweeps(self) -> list[Step]:
-        """Two ways to update the same locals: drawn afresh, or by steps."""
+        """Two sweeps of the same locals, by fresh draws and by steps; or none."""
         fitted = self.hierarchy.fitted_sweep() if self.hierarchy else None
         return [fitted, *self._sweep(fitted.on)] if fitted else []
 
     def weigh_sweeps(self, mixing: Floats) -> None:
-        """Steps always keep a share, for wherever the conditional shapes are wrong."""
+        """Set the share of fresh draws from `mixing[sweep, site]` of the two rival sweeps.
+
+        Steps always keep a share, for wherever the conditional shapes are wrong.
+        """
         fitted, stepped = np.quantile(mixing, [0.03, 0.5], axis=1).T
         everywhere = fitted[0] > stepped[0] and np.all(mixing[0] > 0.3 * mixing[1])
         self.fitted_share = 0.9 if everywhere else 0.5 * (fitted[1] > stepped[1])
@@ -99,7 +105,7 @@ class Default:
         self.shares = {step.label: share for step, share in zip(steps, shares, strict=True)}
 
     def _least_share(self, step: Step) -> float:
-        """A short trial cannot show which move a tail will need, so nearly all keep some share."""
+        """The share that a move keeps anyway: a short trial cannot show what a tail needs."""
         if step.pooled:  # the only way out of a neck, and a scale this uncertain has one
             return NECK_SHARE if self.geometry.sd[step.on[0]] > UNCERTAIN_LOG_SCALE else 0.1
         return 2 * LEAST_SHARE if step.cost == 1 or self.hierarchy else 0.0

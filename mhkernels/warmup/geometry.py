@@ -11,7 +11,7 @@ from mhkernels.support.arrays import Floats, Ints
 from mhkernels.support.covariance import conditional, invert, row_norms, triangular
 from mhkernels.support.logspace import softmax
 from mhkernels.target.parameters.circular import unrolled
-from mhkernels.warmup.fitted.em import Attempt, Data
+from mhkernels.warmup.fitted.em import LatentSample, MixtureFit
 from mhkernels.warmup.fitted.fitting import refit
 from mhkernels.warmup.fitted.mixture import Mixture
 from mhkernels.warmup.fitted.proposal import FINAL_GUARD, Fitted, Sample
@@ -34,6 +34,12 @@ def dense_coordinates(space: Space, movable: Ints) -> Ints:
 
 
 class Geometry:
+    """The modes, scales and fitted proposals so far.
+
+    The `dense` coordinates have a full covariance matrix, and the others only a standard deviation.
+    `reach` is the box of positions beyond which no mass has been seen.
+    """
+
     def __init__(
         self, space: Space, dense: Ints, start: Floats, modes: list[Mode], rng: np.random.Generator
     ) -> None:
@@ -66,6 +72,7 @@ class Geometry:
             self.reach[1, dense] = (self._laplace.mean + margin).max(axis=0)
 
     def _embedded(self, mode: Mode) -> Floats:
+        """A mode's factor over all dense coordinates, with unit widths for the integers."""
         factor = np.eye(len(self.dense))
         places = np.searchsorted(self.dense, mode.on)
         factor[np.ix_(places, places)] = mode.factor
@@ -112,7 +119,7 @@ class Geometry:
         return self.structure.colours(on) if self.structure else []
 
     def archive(self) -> Floats:
-        """Positions spread as the posterior is."""
+        """Positions spread as the posterior is, for differential evolution."""
         if self.sample is not None:
             rows = self.rng.choice(len(self.sample.weights), ARCHIVE_SIZE, p=self.sample.weights)
             return self.sample.positions[rows]
@@ -122,7 +129,7 @@ class Geometry:
         return positions
 
     def learn(self, sample: Sample) -> None:
-        """Take in a better sample."""
+        """Update the scales, the modes' weights and every fitted proposal from a new sample."""
         self.sample = sample
         heavy = sample.heaviest()
         residuals = self._unrolled(heavy).copy()
@@ -132,9 +139,8 @@ class Geometry:
         if len(self.modes) > 1:
             groups = nearest(self.modes, heavy.positions)
             if sample.log_source is not None:
-                self.mode_weights = np.bincount(groups, heavy.weights, len(self.modes)).astype(
-                    float
-                )
+                shares = np.bincount(groups, heavy.weights, len(self.modes))
+                self.mode_weights = shares.astype(float)
         for group in np.unique(groups):
             members = groups == group
             weights = heavy.weights[members] / heavy.weights[members].sum()
@@ -143,13 +149,13 @@ class Geometry:
         sd = np.sqrt(heavy.weights @ residuals**2)
         self.sd = np.where(sd > 0, sd, self.sd / 10)
         if len(self.dense):
-            data = Data(residuals.T[self.dense], heavy.weights, heavy.size, None)
+            data = LatentSample(residuals.T[self.dense], heavy.weights, heavy.size, None)
             self._local = _reshaped(self._local, data, self.sd[self.dense])
         for key in self._fits:
             self._refit(key, sample)
 
     def forget_fits(self) -> None:
-        """For when what they were fitted to has proved misleading."""
+        """Discard the fitted proposals, when their sample has proved misleading."""
         self._fits.clear()
 
     def _unrolled(self, sample: Sample) -> Floats:
@@ -162,16 +168,16 @@ class Geometry:
 
 
 def _negligible(mode: Mode, best: Mode) -> bool:
-    """The mass of an irregular end is a guess, so that alone rules out nothing higher."""
+    """Whether a mode is too light to keep. An irregular best mode rules out none that is higher."""
     return mode.log_mass < best.log_mass - NEGLIGIBLE and (best.regular or mode.value < best.value)
 
 
-def _reshaped(local: Mixture, data: Data, sd: Floats) -> Mixture:
-    """One cautious EM step, after mending any width that is far off."""
+def _reshaped(local: Mixture, data: LatentSample, sd: Floats) -> Mixture:
+    """The local shape after one cautious EM step, with any width that is far off reset first."""
     ratio = sd / row_norms(local.factor[0])
     factor = local.factor * np.where(abs(np.log(ratio)) > 3, ratio, 1.0)[:, None]
     try:
-        stepped = Attempt(replace(local, factor=factor), data).step(cautious=True).mixture
+        stepped = MixtureFit(replace(local, factor=factor), data).step(cautious=True).mixture
     except np.linalg.LinAlgError:
         return local
     return replace(stepped, mean=local.mean) if np.isfinite(stepped.factor).all() else local

@@ -33,6 +33,7 @@ class _Round(NamedTuple):
 
 
 def round_size(d: int, effort: float) -> int:
+    """How many points to draw in one round, in d dimensions."""
     return int(min(100 * max(d + 2, 9) * min(effort, 8), MOST_ROUND_VALUES // d))
 
 
@@ -51,9 +52,8 @@ def refine(target: CountedTarget, geometry: Geometry, effort: float, most: float
         usable = (abs(positions) < 1e150).all(axis=1)
         if np.mean((abs(positions) >= 1e150).any(axis=1)) > 0.5 or not usable.any():
             return 0.0  # the fit has run off to infinity
-        rounds.append(
-            _Round(source, positions[usable], target.log_target(positions[usable]), count)
-        )
+        positions = positions[usable]
+        rounds.append(_Round(source, positions, target.log_target(positions), count))
         sample = _pooled(rounds[-int(np.clip(MOST_POOLED // count, 1, POOLED_ROUNDS)) :])
         if not sample.size > (least := 3 * len(on) + 10):
             setbacks += 1
@@ -82,7 +82,10 @@ def refine(target: CountedTarget, geometry: Geometry, effort: float, most: float
 
 
 def _scouted(target: CountedTarget, geometry: Geometry, sample: Sample) -> bool:
-    """Send scouts along any funnel in which the sample has overtaken them, and if so fit afresh."""
+    """Scout any funnel in which the sample has passed the earlier scouts; say if that found any.
+
+    If so, the fits are discarded, to be made afresh with the new points.
+    """
     drivers = funnel_drivers(geometry.fitted(geometry.dense), sample)
     reached, known = sample.heaviest().positions[:, drivers], geometry.scouts[:, drivers]
     beyond = (reached < known.min(axis=0, initial=np.inf)) | (
@@ -99,7 +102,7 @@ def _scouted(target: CountedTarget, geometry: Geometry, sample: Sample) -> bool:
 
 
 def _pooled(rounds: list[_Round]) -> Sample:
-    """All rounds as one sample from the mixture of their sources."""
+    """Several rounds as one sample from the mixture of their proposals."""
     positions = np.vstack([one.positions for one in rounds])
     log_target = np.concatenate([one.log_target for one in rounds])
     sources = [
@@ -117,7 +120,10 @@ def _pooled(rounds: list[_Round]) -> Sample:
 
 
 def _flattened(drawn: _Round, size: float) -> Sample:
-    """Weights to a power below 1: a target part of the way from the proposal to the posterior."""
+    """A round with its weights tempered until it is worth `size` draws.
+
+    Its target then lies part of the way from the proposal to the posterior.
+    """
     inside = drawn.log_target > -np.inf
     positions = drawn.positions[inside]
     log_weights = drawn.log_target[inside] - drawn.source.log_density(positions)

@@ -17,6 +17,8 @@ HOPELESS = 20.0  # in log density, beyond its own scatter
 
 
 class PilotChains:
+    """The points of the warm-up chains, and how many iterations they have `left`."""
+
     def __init__(
         self, target: CountedTarget, count: int, rungs: int, iterations: int | None
     ) -> None:
@@ -30,11 +32,12 @@ class PilotChains:
         return self.points.position[:: self.rungs].copy()
 
     def on_every_rung(self, points: Points) -> Points:
+        """A point for every walker: chains take the points in turn, and their rungs share them."""
         rows = np.repeat(np.arange(self.count) % len(points.position), self.rungs)
         return each(lambda array: array[rows], points)
 
     def run(self, turns: Sequence[Turn], length: float, gain: float | None) -> Window | None:
-        """Run as much of `length` as is allowed. With no `gain`, this is only a trial."""
+        """Run as much of `length` as is allowed. With no `gain`, tuned scales are left alone."""
         target = self.target
         cost = sum(max(step.cost for step, _ in turn) for turn in turns) * self.count * self.rungs
         length = target.affordable(int(min(length, self.left)), max(cost, 1))
@@ -56,7 +59,10 @@ class PilotChains:
         return stay[:: self.rungs]
 
     def resample(self, sample: Sample, groups: Ints | None, homes: Sequence[int]) -> None:
-        """Move to distinct points of a weighted sample, sharing the chains among groups `homes`."""
+        """Move to distinct points of a weighted sample, spread over the modes `homes`.
+
+        `groups` gives the mode of each point, or is None if that does not matter.
+        """
         rows: list[int] = []
         for chain in range(self.count):
             weights = sample.weights.copy()
@@ -84,7 +90,7 @@ class PilotChains:
                 pending &= self.move_to(self.positions + pending * share * offsets)[:, None]
 
     def rescue(self, positions: Floats, log_density: Floats) -> None:
-        """Give a chain the best chain's place if both its height and its mass are hopeless."""
+        """Move to the best chain's point any chain far below it in both density and mass."""
         height, sd = log_density.mean(axis=1), positions.std(axis=1)
         mass = height + np.log(np.maximum(sd, 1e-3 * sd.max(axis=0)) + 1e-300).sum(axis=1)
         best = int(np.argmax(mass))

@@ -20,7 +20,7 @@ REBUILT: dict[str, type[Move]] = {
 }
 
 
-class Entry(NamedTuple):
+class ScheduledMove(NamedTuple):
     move: Move
     on: Ints
     weight: float
@@ -28,11 +28,13 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    given: list[list[Entry]]  # the user's turns
+    """The user's moves with their coordinates, and the coordinates that they leave."""
+
+    given: list[list[ScheduledMove]]  # the user's turns
     rest: Ints  # the coordinates left to the default
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ScheduledMove]:
         return [entry for turn in self.given for entry in turn]
 
     @property
@@ -53,6 +55,7 @@ class Schedule:
         return max((2 * len(on) for m, on, _ in self.entries if isinstance(m, Stretch)), default=0)
 
     def turns(self, geometry: Geometry) -> list[Turn]:
+        """The user's moves as steps, with constants from the geometry as it now stands."""
         turns: list[Turn] = []
         users = 0
         for turn in self.given:
@@ -66,7 +69,7 @@ class Schedule:
         return turns
 
     def describe(self) -> list[list[list[Any]]]:
-        """Enough to tell whether a saved run used the same moves."""
+        """The moves as plain data, by which to tell whether a saved run used the same ones."""
 
         def constants(move: Move) -> dict[str, Any]:
             fields = {k: v for k, v in vars(move).items() if k != "on" and not callable(v)}
@@ -81,9 +84,10 @@ class Schedule:
 
 
 def read_moves(moves: Any, layout: Layout, space: Space) -> Schedule:
+    """Check the argument `moves`, and resolve the parameters that each move names."""
     usable = movable(space)
 
-    def entry(move: Any, weight: Any = 1.0) -> Entry:
+    def entry(move: Any, weight: Any = 1.0) -> ScheduledMove:
         if not isinstance(move, Move):
             raise TypeError(
                 "moves must be a move such as mh.RandomWalk(), a list of moves, or a list of "
@@ -93,7 +97,7 @@ def read_moves(moves: Any, layout: Layout, space: Space) -> Schedule:
         if not usable[on].any():
             raise ValueError(f"on={move.on!r} leaves {type(move).__name__} nothing to change")
         own = on if isinstance(move, Proposal) else on[usable[on]]
-        return Entry(move, own, checks.positive("a move's weight", weight))
+        return ScheduledMove(move, own, checks.positive("a move's weight", weight))
 
     items = [] if moves is None else list(moves) if isinstance(moves, Sequence) else [moves]
     if moves is not None and not items:
@@ -113,20 +117,21 @@ def read_moves(moves: Any, layout: Layout, space: Space) -> Schedule:
         # A proposal fitted to the coldest rung would be of no use on the others.
         whole = space.kind == INTEGER
         local = [(RandomWalk(), left & ~whole), (Componentwise(), left & whole)]
-        given = [[Entry(m, np.flatnonzero(on), 1.0)] for m, on in local if on.any()] + given
+        given = [[ScheduledMove(m, np.flatnonzero(on), 1.0)] for m, on in local if on.any()] + given
         left[:] = False
     return Schedule(given, np.flatnonzero(left))
 
 
 def described(turns: list[list[list[Any]]], space: Space) -> Schedule | None:
     """The schedule that `Schedule.describe` wrote down, or None if it held code of the user's."""
-    left, given = movable(space), list[list[Entry]]()
+    left, given = movable(space), list[list[ScheduledMove]]()
     for turn in turns:
         given.append([])
         for name, constants, columns, weight in turn:
             if name not in REBUILT:
                 return None
             whole = {"rungs": int(constants["rungs"])} if "rungs" in constants else {}
-            given[-1].append(Entry(REBUILT[name](**constants | whole), np.array(columns), weight))
+            move = REBUILT[name](**constants | whole)
+            given[-1].append(ScheduledMove(move, np.array(columns), weight))
             left[columns] = False
     return Schedule(given, np.flatnonzero(left))

@@ -1,8 +1,9 @@
-"""Looking down the neck of a funnel, and out of its mouth, beyond where any draw has been.
+"""Scouting: exploring a funnel's neck and mouth, beyond where any draw has been.
 
 A proposal that is slightly off centre there is never accepted there, so its own samples suggest
-that the neck is empty, and each refit agrees. Climbing with the driver pinned shows where the other
-coordinates really lie, and how much mass is there, whatever the proposal thinks.
+that the neck is empty, and each refit agrees. Pinning the funnel's scale (a driver of the warp) and
+climbing in the other coordinates shows where they really lie, and how much mass is there. The
+points drawn there are the scouts.
 """
 
 from itertools import product
@@ -27,18 +28,20 @@ PAIRS = 20  # of points drawn about each conditional mode
 
 
 class Tail(NamedTuple):
-    """By Laplace's approximation, TAIL of the mass beyond `centre` lies beyond `depth` too."""
+    """One end of a funnel: of the mass beyond `centre`, the share TAIL lies beyond `depth`."""
 
     driver: int
     centre: float
     depth: float
 
     def share(self, positions: Floats) -> float:
+        """That share among the positions, to compare with Laplace's approximation of it."""
         way = (positions[:, self.driver] - self.centre) / (self.depth - self.centre)
         return float(np.sum(way > 1) / np.maximum(np.sum(way > 0), 1))
 
 
 def funnel_drivers(fitted: Fitted, sample: Sample) -> Ints:
+    """The drivers of a fitted warp that widen or narrow other coordinates markedly."""
     drivers, slope = fitted.on[: fitted.warp.drivers], fitted.warp.slope
     if not len(drivers):
         return drivers[:0]
@@ -53,7 +56,7 @@ def funnel_drivers(fitted: Fitted, sample: Sample) -> Ints:
 def scout(
     target: CountedTarget, on: Ints, sample: Sample, drivers: Ints
 ) -> tuple[Floats, list[Tail]]:
-    """Points from Laplace's approximation to the other coordinates, all along each funnel."""
+    """Points drawn all along each funnel from Laplace's approximation, and the funnels' tails."""
     heavy = sample.heaviest()
     positions = unrolled(heavy.positions, target.space.period, heavy.weights)
     mean = heavy.weights @ positions

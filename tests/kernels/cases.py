@@ -156,14 +156,14 @@ def fits(draw, on, period):
 
 
 @st.composite
-def followers(draw, case, on):
-    """Followers that are pooled widen alike."""
+def conditionals(draw, case, on):
+    """Locals that are pooled widen alike."""
     d, pooled = len(case.centre), draw(st.booleans())
     rows = draw(table((1 + 2 * len(on), d), -0.5, 0.5)) + 0.005
     if pooled:
         rows[2::2] = rows[2::2, :1]
     rows[1:, ~np.isin(np.arange(d), np.setdiff1d(case.movable, on))] = 0.0
-    return {"followers": rows, "pooled": pooled}
+    return {"conditionals": rows, "pooled": pooled}
 
 
 @st.composite
@@ -186,9 +186,9 @@ def steps(draw, case, kind):
         own |= {"archive": archive, "steps": draw(table(size, 0.1, 3)), "setting": 0.1}
     elif kind in ENSEMBLE_MOVES:
         own["setting"] = draw(numbers(1.1, 3) if kind == state.STRETCH else numbers(0, 0.3))
-    can_lead = kind in (state.WALK, state.INDEPENDENT, state.CRANK_NICOLSON) and size < len(order)
-    if can_lead and draw(st.booleans()):
-        own |= draw(followers(case, on))
+    has_locals = kind in (state.WALK, state.INDEPENDENT, state.CRANK_NICOLSON) and size < len(order)
+    if has_locals and draw(st.booleans()):
+        own |= draw(conditionals(case, on))
     return Step(kind, f"kind {kind}", on, **own)
 
 

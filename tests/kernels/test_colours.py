@@ -95,7 +95,7 @@ def test_coloured_sweeps_agree_with_their_twins(kind, pattern, mistakes, wall, c
     for sites in np.array_split(rng.permutation(on[on != 9])[: 6 if fitted else 7], 2):
         owns = np.array([(uses == i).any(axis=1) ^ (rng.random(14) < mistakes) for i in sites])
         colours.append(Colour(sites, owns.sum(axis=1), 1 + np.nonzero(owns)[1]))
-    own = {"followers": rng.normal(0, 0.2, (6, 10)), "leaders": [8, 6]} if fitted else {}
+    own = {"conditionals": rng.normal(0, 0.2, (6, 10)), "globals": [8, 6]} if fitted else {}
     turns = [[(Step(kind, "sweep", on, 0.8, 0.3, colours=colours, **own), 1.0)]]
 
     density = Density(sparse_terms, args, terms=True, compile=compile)

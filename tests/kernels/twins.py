@@ -48,14 +48,14 @@ def _fitted(fitted):
 
 
 def _coloured(step, terms, common):
-    table = step.followers
+    table = step.conditionals
     common |= {"terms": terms, "colours": []}
     for sites, counts, columns in step.colours:
         own = np.split(columns - 1, np.cumsum(counts)[:-1])
         common["colours"].append(dict(zip(sites.tolist(), own, strict=True)))
     if step.kind == state.FITTED_SWEEP:
-        fit = moves.Followers(table[0], table[1:-1:2], table[2:-1:2], False)
-        return colours.FittedSweep(leaders=step.leaders, fit=fit, log_widths=table[-1], **common)
+        fit = moves.Conditionals(table[0], table[1:-1:2], table[2:-1:2], False)
+        return colours.FittedSweep(globals=step.globals, fit=fit, log_widths=table[-1], **common)
     gaussian = step.kind == state.GAUSSIAN_SWEEP
     return (colours.ColouredSweep if gaussian else colours.ColouredBactrianSweep)(**common)
 
@@ -65,8 +65,8 @@ def twin_of(step, gain=0.0, proposals=(), terms=None):
     common["gain"] = gain
     if step.colours:
         return _coloured(step, terms, common)
-    if (table := step.followers) is not None:
-        common["followers"] = moves.Followers(table[0], table[1::2], table[2::2], step.pooled)
+    if (table := step.conditionals) is not None:
+        common["conditionals"] = moves.Conditionals(table[0], table[1::2], table[2::2], step.pooled)
     match step.kind:
         case state.WALK:
             spreads = [spread for spread in (step.factor, step.steps, 1.0) if spread is not None]

@@ -11,7 +11,7 @@ import numpy as np
 
 from mhkernels.support.arrays import Floats
 from mhkernels.support.logspace import log_sum_exp, softmax
-from mhkernels.warmup.fitted.mixture import Mixture, Parts, student_constant
+from mhkernels.warmup.fitted.mixture import ByComponent, Mixture, student_constant
 
 DOFS = np.array([1.0, 2, 3, 5, 8, 13, 22, 40, 80, 200, 1000])
 MOST_FOR_TAILS = 1500
@@ -19,7 +19,9 @@ SPLIT = 0.6  # how far each half moves, in standard deviations
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
+class LatentSample:
+    """A `Sample` in the coordinates of a mixture, after any warp."""
+
     y: Floats  # (d, n)
     weights: Floats
     size: float
@@ -27,35 +29,35 @@ class Data:
 
     @cached_property
     def inflation(self) -> float:
-        """How much noisier the sample is than its weights suggest."""
+        """The factor by which the sample's variance exceeds what its weights suggest."""
         return max(1.0, float(1 / (self.weights @ self.weights) / self.size))
 
 
 @dataclass(frozen=True, eq=False)
-class Attempt:
-    """A mixture, and how it sees the data."""
+class MixtureFit:
+    """A mixture on its way to fitting a sample. Each method returns the next one."""
 
     mixture: Mixture
-    data: Data
+    data: LatentSample
 
     @cached_property
-    def parts(self) -> Parts:
-        return self.mixture.parts(self.data.y)
+    def by_component(self) -> ByComponent:
+        return self.mixture.by_component(self.data.y)
 
     @cached_property
     def responsibility(self) -> Floats:
-        return self.parts.responsibility
+        return np.exp(self.by_component.log_terms - self.by_component.log_density)
 
     @cached_property
     def excess(self) -> Floats:
         """Each point's weight under the target, less its weight under the mixture if known."""
         if self.data.log_source is None:
             return self.data.weights
-        return self.data.weights - softmax(self.parts.log_density - self.data.log_source)
+        return self.data.weights - softmax(self.by_component.log_density - self.data.log_source)
 
     def loss(self, other_parameters: int = 0) -> float:
-        """Cross-entropy with Akaike's allowance for overfitting."""
-        log_density, source = self.parts.log_density, self.data.log_source
+        """The cross-entropy of the fit, with Akaike's allowance for overfitting."""
+        log_density, source = self.by_component.log_density, self.data.log_source
         loss = -self.data.weights @ log_density
         if source is not None:
             loss += log_sum_exp(log_density - source) - np.log(len(source))
@@ -65,11 +67,11 @@ class Attempt:
         loss += (self.mixture.parameters + other_parameters) * noise
         return float(loss) if np.isfinite(loss) else np.inf
 
-    def step(self, cautious: bool) -> "Attempt":
-        """One EM step, in each component's own frame. `cautious` ignores changes within noise."""
-        mixture, z, excess = self.mixture, self.parts.whitened, self.excess
+    def step(self, cautious: bool) -> "MixtureFit":
+        """One EM step, in whitened coordinates. `cautious` ignores changes within noise."""
+        mixture, z, excess = self.mixture, self.by_component.whitened, self.excess
         d, dof, identity = mixture.dimension, mixture.dof[:, None], np.eye(mixture.dimension)
-        pull = self.responsibility * ((dof + d) / (dof + self.parts.radius))
+        pull = self.responsibility * ((dof + d) / (dof + self.by_component.radius))
         mass = pull @ self.data.weights + 1e-12
         pull *= excess / mass[:, None]
         pulled = z * pull[:, None]
@@ -78,7 +80,7 @@ class Attempt:
         scatter -= shift[:, :, None] * shift[:, None]
         controlled = self.data.log_source is not None
         if controlled:
-            scatter = _floored(scatter, 0.25)
+            scatter = _with_least_eigenvalue(scatter, 0.25)
         if cautious:
             noise = self.data.inflation * np.einsum("kn,kn->k", pull, pull)
             shift, scatter = _denoised(shift, scatter, noise)
@@ -86,15 +88,15 @@ class Attempt:
         weight = np.maximum(weight, 0.1 * mixture.weight)
         mean = mixture.mean + np.einsum("kij,kj->ki", mixture.factor, shift)
         factor = mixture.factor @ np.linalg.cholesky(scatter + 1e-9 * identity)
-        return Attempt(
+        return MixtureFit(
             replace(mixture, weight=weight / weight.sum(), mean=mean, factor=factor), self.data
         )
 
-    def with_best_tails(self) -> "Attempt":
-        """Each component's most likely degrees of freedom, with the width that goes with them."""
+    def with_best_tails(self) -> "MixtureFit":
+        """Give each component its most likely degrees of freedom, and the width to match."""
         mixture, d = self.mixture, self.mixture.dimension
         some = slice(None, None, 1 + int(self.data.size // MOST_FOR_TAILS))
-        radius = self.parts.radius[:, some]
+        radius = self.by_component.radius[:, some]
         weights = self.responsibility[:, some] * self.data.weights[some]
         weights /= weights.sum(axis=1, keepdims=True) + 1e-300
         dofs = DOFS[20 + 10 * d >= DOFS]
@@ -108,19 +110,19 @@ class Attempt:
         likelihood = student_constant(dofs, d)[:, None] - d / 2 * np.log(width[:, :, 0])
         best = np.argmax(likelihood - (dofs[:, None] + d) / 2 * misfit, axis=0)
         factor = mixture.factor * np.sqrt(width[best, np.arange(len(best))])[:, :, None]
-        return Attempt(replace(mixture, factor=factor, dof=dofs[best]), self.data)
+        return MixtureFit(replace(mixture, factor=factor, dof=dofs[best]), self.data)
 
-    def supported(self, least: float) -> "Attempt":
-        """Without the components that hold under `least` effective points."""
+    def pruned(self, least: float) -> "MixtureFit":
+        """Drop the components that hold under `least` effective points."""
         held = self.responsibility @ self.data.weights * self.data.size
         keep = ~(held < min(least, held.max()))
-        return self if keep.all() else Attempt(self.mixture.subset(keep), self.data)
+        return self if keep.all() else MixtureFit(self.mixture.subset(keep), self.data)
 
-    def split(self, least: float, most: int) -> "Attempt":
+    def split(self, least: float, most: int) -> "MixtureFit":
         """Halve each component that holds `least` effective points, along its most skewed line."""
-        mixture, z = self.mixture, self.parts.whitened
+        mixture, z = self.mixture, self.by_component.whitened
         weights = self.responsibility * self.data.weights
-        radius = np.minimum(self.parts.radius, 4.0 * mixture.dimension + 8)
+        radius = np.minimum(self.by_component.radius, 4.0 * mixture.dimension + 8)
         skew = np.einsum("kdn,kn->kd", z, weights * (radius - mixture.dimension))
         skew /= np.linalg.norm(skew, axis=1, keepdims=True) + 1e-300
         halved = weights.sum(axis=1) * self.data.size >= least
@@ -137,10 +139,10 @@ class Attempt:
             np.concatenate([mixture.dof, mixture.dof[halved]]),
             mixture.period,
         )
-        return Attempt(both, self.data)
+        return MixtureFit(both, self.data)
 
 
-def _floored(matrices: Floats, least: float) -> Floats:
+def _with_least_eigenvalue(matrices: Floats, least: float) -> Floats:
     values, vectors = np.linalg.eigh(matrices)
     return np.asarray((vectors * np.maximum(values, least)[:, None]) @ vectors.swapaxes(1, 2))
 

@@ -7,7 +7,7 @@ import numpy as np
 from mhkernels.support.arrays import Floats, Ints
 from mhkernels.support.covariance import invert, row_norms, triangular
 from mhkernels.target.parameters.circular import unrolled
-from mhkernels.warmup.fitted.em import Attempt, Data
+from mhkernels.warmup.fitted.em import LatentSample, MixtureFit
 from mhkernels.warmup.fitted.mixture import Mixture
 from mhkernels.warmup.fitted.proposal import Fitted, Sample
 from mhkernels.warmup.fitted.warp import IDENTITY, Warp, driver_scores, fit_warp
@@ -24,44 +24,47 @@ HEAD_START = 0.5  # what splitting may yet gain for a new warp, against a mixtur
 
 
 class Candidate(NamedTuple):
+    """A warp with a mixture fitted behind it, to be compared with others by `loss`."""
+
     on: Ints
     warp: Warp
-    attempt: Attempt
+    fit: MixtureFit
     offset: float  # turns the loss in latent space into one for positions
 
     @property
     def loss(self) -> float:
-        return self.attempt.loss(self.warp.parameters) + self.offset
+        return self.fit.loss(self.warp.parameters) + self.offset
 
     @property
     def close_enough(self) -> bool:
-        """Known only for an importance sample, where it compares the two sets of weights."""
-        data, excess = self.attempt.data, self.attempt.excess
+        """Whether the fit needs no more work, which only an importance sample can show."""
+        data, excess = self.fit.data, self.fit.excess
         return bool(excess @ excess < CLOSE_ENOUGH * (data.weights @ data.weights))
 
 
 def refit(previous: Fitted, sample: Sample, scouts: Floats) -> Fitted:
-    """The best of `previous` updated, split further, or warped afresh."""
-    best = _begin(previous.on, previous.warp, previous.mixture, sample)
+    """Fit to a new sample: the best of `previous` updated, split further, or warped afresh."""
+    best = _candidate(previous.on, previous.warp, previous.mixture, sample)
     d = len(previous.on)
     try:
-        attempt = best.attempt.supported(0.5)
+        fit = best.fit.pruned(0.5)
         for _ in range(2):
-            attempt = attempt.step(cautious=True)
+            fit = fit.step(cautious=True)
         if sample.size > 10 * d:
-            attempt = attempt.with_best_tails().step(cautious=True)
-        best = best._replace(attempt=attempt)
+            fit = fit.with_best_tails().step(cautious=True)
+        best = best._replace(fit=fit)
         if not best.close_enough and sample.size >= 4 * (d + 5):
             best = _enriched(best, sample, scouts)
     except np.linalg.LinAlgError:
         pass  # the sample is degenerate, and says nothing more
-    return Fitted(best.on, best.attempt.mixture, best.warp) if best.loss < np.inf else previous
+    return Fitted(best.on, best.fit.mixture, best.warp) if best.loss < np.inf else previous
 
 
 def _enriched(best: Candidate, sample: Sample, scouts: Floats) -> Candidate:
+    """The better of `best` with more components, and a new warp with its own."""
     order = np.argsort(best.on)
-    warped = _warped(best.on[order], best.attempt.mixture.period[order], sample, scouts)
-    already_split = len(best.attempt.mixture.weight) > 1
+    warped = _warped(best.on[order], best.fit.mixture.period[order], sample, scouts)
+    already_split = len(best.fit.mixture.weight) > 1
     if warped and warped.loss < best.loss + HEAD_START * already_split:
         warped = _grown(warped)
     return warped if warped and warped.loss < best.loss - WORTHWHILE else _grown(best)
@@ -73,36 +76,37 @@ def moments(y: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return mean, triangular((y - mean[:, None]) * np.sqrt(weights))
 
 
-def _begin(on: Ints, warp: Warp, mixture: Mixture | Floats, sample: Sample) -> Candidate:
-    """Given periods in the place of a mixture, it starts from one component."""
-    y, stretch = warp.inward(sample.columns(on))
-    source = None if sample.log_source is None else sample.log_source - stretch
+def _candidate(on: Ints, warp: Warp, mixture: Mixture | Floats, sample: Sample) -> Candidate:
+    """A candidate for this warp. Given periods in the place of a mixture, it has one component."""
+    y, log_jacobian = warp.inward(sample.columns(on))
+    source = None if sample.log_source is None else sample.log_source - log_jacobian
     weights, offset = sample.weights, 0.0
     if warp.drivers:
         # Far out, a warp can overflow; such points have no weight under any density.
         wild = ~(np.abs(y) < 1e100).all(axis=0)
-        y[:, wild], offset = 0.0, -float(weights @ np.where(wild, 0.0, stretch))
+        y[:, wild], offset = 0.0, -float(weights @ np.where(wild, 0.0, log_jacobian))
         if source is not None:
             source[wild] = np.inf
     if not isinstance(mixture, Mixture):
-        mixture = Mixture.single(
-            *moments(unrolled(y.T, mixture, weights).T, weights), 13.0, mixture
-        )
-    return Candidate(on, warp, Attempt(mixture, Data(y, weights, sample.size, source)), offset)
+        mean, factor = moments(unrolled(y.T, mixture, weights).T, weights)
+        mixture = Mixture.single(mean, factor, 13.0, period=mixture)
+    data = LatentSample(y, weights, sample.size, source)
+    return Candidate(on, warp, MixtureFit(mixture, data), offset)
 
 
 def _grown(best: Candidate) -> Candidate:
+    """Split components for as long as that lowers the loss enough."""
     d = len(best.on)
-    most = min(MOST_COMPONENTS, int(STEP_OPERATIONS / (best.attempt.data.y.size * d)))
+    most = min(MOST_COMPONENTS, int(STEP_OPERATIONS / (best.fit.data.y.size * d)))
     while not best.close_enough:
-        attempt = best.attempt.split(max(20 * (d + 3), d * d), most)
-        if len(attempt.mixture.weight) == len(best.attempt.mixture.weight):
+        fit = best.fit.split(max(20 * (d + 3), d * d), most)
+        if len(fit.mixture.weight) == len(best.fit.mixture.weight):
             break
         for step in range(SPLIT_STEPS):
-            attempt = attempt.step(cautious=False)
+            fit = fit.step(cautious=False)
             if step == SPLIT_STEPS - 2:
-                attempt = attempt.supported(2 * (d + 1)).with_best_tails()
-        richer = best._replace(attempt=attempt)
+                fit = fit.pruned(2 * (d + 1)).with_best_tails()
+        richer = best._replace(fit=fit)
         if not richer.loss < best.loss - WORTHWHILE:
             break
         best = richer
@@ -110,7 +114,7 @@ def _grown(best: Candidate) -> Candidate:
 
 
 def _warped(every: Ints, period: Floats, sample: Sample, scouts: Floats) -> Candidate | None:
-    """One component behind the best warp. Angles come last, and are left as they are."""
+    """The best new warp, with one component, or None. Angles come last, and are not warped."""
     on, angles = every[period == 0], every[period > 0]
     period = np.append(np.zeros(len(on)), period[period > 0])
     if not 0 < len(on) <= MOST_WARPED:
@@ -137,8 +141,8 @@ def _warped(every: Ints, period: Floats, sample: Sample, scouts: Floats) -> Cand
     for order, count in options:
         warp = fit_warp(x[order], heavy.weights, heavy.size, count, scouts.T[on[order]])
         warp = warp.padded(len(angles)) if warp.parameters else IDENTITY
-        candidate = _begin(np.append(on[order], angles), warp, period, sample)
-        attempt = candidate.attempt.with_best_tails().step(cautious=False).step(cautious=False)
-        candidates.append(candidate._replace(attempt=attempt))
+        candidate = _candidate(np.append(on[order], angles), warp, period, sample)
+        fit = candidate.fit.with_best_tails().step(cautious=False).step(cautious=False)
+        candidates.append(candidate._replace(fit=fit))
     # Each driver is one more way to go wrong beyond the sample, so each must earn its place.
     return min(candidates, key=lambda c: c.loss + DRIVER_COST * c.warp.drivers)

@@ -21,22 +21,18 @@ def student_constant(dof: Floats, d: int) -> Floats:
     return np.asarray(logs - d / 2 * np.log(np.pi * dof))
 
 
-class Parts(NamedTuple):
-    """A sample as each component sees it."""
+class ByComponent(NamedTuple):
+    """A sample's distances and densities under each component of a mixture."""
 
     whitened: Floats  # (components, d, n)
-    radius: Floats  # (components, n): squared
-    log_terms: Floats  # (components, n)
+    radius: Floats  # (components, n): the squared Mahalanobis distance
+    log_terms: Floats  # (components, n): the log of weight times density
     log_density: Floats  # (n,)
-
-    @property
-    def responsibility(self) -> Floats:
-        return np.exp(self.log_terms - self.log_density)
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Each component sees angles by the shorter way round from its mean: see kernels/fitted.py."""
+    """A Student-t mixture. It takes angles by the shorter way round: see kernels/fitted.py."""
 
     weight: Floats  # (components,)
     mean: Floats  # (components, d)
@@ -54,6 +50,7 @@ class Mixture:
 
     @property
     def parameters(self) -> int:
+        """The number of free parameters."""
         return len(self.weight) * (self.dimension * (self.dimension + 3) // 2 + 2)
 
     @cached_property
@@ -62,19 +59,21 @@ class Mixture:
 
     @cached_property
     def constant(self) -> Floats:
+        """The log of each component's weight times its normalising constant."""
         standard = student_constant(self.dof, self.dimension)
         return np.log(self.weight) + standard - log_determinant(self.factor)
 
-    def parts(self, y: Floats) -> Parts:
+    def by_component(self, y: Floats) -> ByComponent:
         offsets = shortest((y - self.mean[:, :, None]).swapaxes(1, 2), self.period)
         whitened = self.inverse @ offsets.swapaxes(1, 2)
         radius = np.einsum("kdn,kdn->kn", whitened, whitened)
         dof = self.dof[:, None]
         terms = self.constant[:, None] - (dof + self.dimension) / 2 * np.log(1 + radius / dof)
-        return Parts(whitened, radius, terms, terms[0] if len(terms) == 1 else log_sum_exp(terms))
+        total = terms[0] if len(terms) == 1 else log_sum_exp(terms)
+        return ByComponent(whitened, radius, terms, total)
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
-        """Grouped by component. A draw that is void holds NaN."""
+        """Draws, grouped by component. One with an angle over half a turn out holds NaN."""
         groups, reach = [], np.where(self.period, self.period / 2, np.inf)[:, None]
         for k, n in enumerate(rng.multinomial(count, self.weight / self.weight.sum())):
             scale = np.sqrt(self.dof[k] / rng.chisquare(self.dof[k], n))
@@ -88,7 +87,10 @@ class Mixture:
         return Mixture(weight, self.mean[keep], self.factor[keep], self.dof[keep], self.period)
 
     def guarded(self, share: float, most_dof: float) -> "Mixture":
-        """With a wide, heavy-tailed component to bound importance ratios (Hesterberg 1995)."""
+        """The mixture with a defensive component of weight `share` (Hesterberg 1995).
+
+        That component is wide and heavy-tailed, to bound importance ratios.
+        """
         means = unrolled(self.mean, self.period, self.weight)
         centre = self.weight @ means
         spreads = np.concatenate([self.factor, (means - centre)[:, :, None]], axis=2)

@@ -14,6 +14,8 @@ GUARD_DOF = 3.0
 
 @dataclass(frozen=True, eq=False)
 class Sample:
+    """Weighted positions, from chains or from importance sampling."""
+
     positions: Floats  # (n, d)
     weights: Floats  # they sum to 1
     size: float  # how many independent draws it is worth
@@ -23,13 +25,13 @@ class Sample:
         return np.ascontiguousarray(self.positions.T[on])
 
     def heaviest(self) -> "Sample":
-        """Without the points of negligible weight, and so with no known source."""
+        """The sample without its points of negligible weight, and so with no `log_source`."""
         keep = self.weights > 1e-3 / len(self.weights)
         weights = self.weights[keep]
         return Sample(self.positions[keep], weights / weights.sum(), self.size)
 
     def thinned(self, most: int) -> "Sample":
-        """At most so many points, by systematic resampling."""
+        """The sample cut to at most `most` points, by systematic resampling."""
         if len(self.weights) <= most:
             return self
         picks = np.searchsorted(np.cumsum(self.weights), (np.arange(most) + 0.5) / most)
@@ -41,13 +43,16 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
+    """A proposal fitted to the posterior: a Student-t mixture, mapped through a warp."""
+
     on: Ints  # its coordinates, in the warp's order
     mixture: Mixture
     warp: Warp = IDENTITY
 
     def log_density(self, positions: Floats) -> Floats:
-        latent, stretch = self.warp.inward(positions.T[self.on])
-        return np.nan_to_num(self.mixture.parts(latent).log_density + stretch, nan=-np.inf)
+        latent, log_jacobian = self.warp.inward(positions.T[self.on])
+        log_density = self.mixture.by_component(latent).log_density
+        return np.nan_to_num(log_density + log_jacobian, nan=-np.inf)
 
     def draw(self, rng: np.random.Generator, count: int, d: int) -> Floats:
         positions = np.zeros((count, d))
@@ -55,6 +60,9 @@ class Fitted:
         return positions
 
     def guarded(self, share: float) -> "Fitted":
-        """A coordinate bent on both sides has heavy tails, which may be heavier than a bend."""
+        """The proposal with a defensive component of weight `share`.
+
+        Its tails are heavier if the warp bends both tails of a coordinate, as it would a Cauchy's.
+        """
         heavy = bool(self.warp.bend.all(axis=1).any())
         return replace(self, mixture=self.mixture.guarded(share, 1.5 if heavy else GUARD_DOF))

@@ -1,8 +1,9 @@
 """A triangular map that straightens funnels and bananas; kernels/fitted.py has its formula.
 
-A few drivers come first. Each later coordinate has a mean that is linear in those before it and
-quadratic in the drivers, and a log scale that is piecewise linear in them. For a hierarchical model
-that is the non-centred form, found from draws (compare Parno and Marzouk 2018).
+The first few coordinates are its drivers, such as a funnel's scale. Each later one has a mean that
+is linear in those before it and quadratic in the drivers, and a log scale that is piecewise linear
+in them. For a hierarchical model that is the non-centred form, found from draws (compare Parno and
+Marzouk 2018).
 """
 
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from mhkernels.support.arrays import Floats, Ints
+from mhkernels.support.arrays import Floats
 
 SIGNIFICANT = 2.5  # standard errors
 REWEIGHTINGS = 5
@@ -22,7 +23,7 @@ SOFTENING, SOFT_MEAN, SOFT_SLOPE, SOFT_VARIANCE = 0.1, -0.283, 0.687, 0.72
 
 @dataclass(frozen=True, eq=False)
 class Warp:
-    """Samples are (d, n). With no drivers it is the identity."""
+    """The map's coefficients. It acts on (d, n) samples, and with no drivers is the identity."""
 
     centre: Floats
     shift: Floats
@@ -42,7 +43,7 @@ class Warp:
         return int(sum(map(np.count_nonzero, (self.square, self.slope, self.kink, self.bend))))
 
     def padded(self, count: int) -> "Warp":
-        """With so many more coordinates at the end, which it leaves as they are."""
+        """The warp with `count` more coordinates at the end, which it leaves as they are."""
         rows = {
             name: np.concatenate([values, np.zeros((count, *values.shape[1:]))])
             for name, values in vars(self).items()
@@ -54,9 +55,9 @@ class Warp:
         if not self.drivers:
             return x, 0.0
         v = x - self.centre[:, None]
-        lead = v[: self.drivers]
-        log_scale = self.slope @ lead + self.kink @ abs(lead)
-        residual = v - self.shift[:, None] - self.linear @ v - self.square @ lead**2
+        driving = v[: self.drivers]
+        log_scale = self.slope @ driving + self.kink @ abs(driving)
+        residual = v - self.shift[:, None] - self.linear @ v - self.square @ driving**2
         e = residual * np.exp(-log_scale) - self.offset[:, None]
         steepness = np.sqrt(1 + 4 * self._bends(e))
         return 2 * e / (1 + steepness), -log_scale.sum(axis=0) - np.log(steepness.prod(axis=0))
@@ -65,13 +66,14 @@ class Warp:
         return np.maximum(values * self.bend[:, 1:], -values * self.bend[:, :1])
 
     def outward(self, y: Floats) -> Floats:
+        """The inverse of `inward`."""
         if not self.drivers:
             return y
         v, e = np.zeros_like(y), y * (1 + self._bends(y)) + self.offset[:, None]
         for i in range(len(y)):
-            lead = v[: self.drivers]
-            mean = self.shift[i] + self.linear[i, :i] @ v[:i] + self.square[i] @ lead**2
-            v[i] = mean + e[i] * np.exp(self.slope[i] @ lead + self.kink[i] @ abs(lead))
+            driving = v[: self.drivers]
+            mean = self.shift[i] + self.linear[i, :i] @ v[:i] + self.square[i] @ driving**2
+            v[i] = mean + e[i] * np.exp(self.slope[i] @ driving + self.kink[i] @ abs(driving))
         return v + self.centre[:, None]
 
 
@@ -95,8 +97,9 @@ def driver_scores(standard: Floats, residuals: Floats, weights: Floats, size: fl
 
 
 def fit_warp(x: Floats, weights: Floats, size: float, drivers: int, scouts: Floats) -> Warp:
-    """Regress each coordinate, and its spread, on those before. `scouts` are points from beyond
-    the sample that are right given their drivers.
+    """Fit a warp by regressing each coordinate, and its spread, on those before it.
+
+    `scouts` are further points from beyond the sample (see scouting.py), which get a small weight.
     """
     d, centre = len(x), x @ weights
     v = np.hstack([x, scouts]) - centre[:, None]
@@ -109,20 +112,20 @@ def fit_warp(x: Floats, weights: Floats, size: float, drivers: int, scouts: Floa
     for i in range(1, d):
         r = min(i, drivers)
         if i <= drivers:
-            leads = np.vstack([ones, v[:r], abs(v[:r])])
-        own = features[: 1 + drivers + i] if r == drivers else features[_early(r, drivers)]
-        mean, log_scale = _regress(own, v[i], both, size, leads)
+            scale_features = np.vstack([ones, v[:r], abs(v[:r])])
+        own = features[np.r_[: 1 + r, 1 + drivers : 1 + drivers + i]]  # of earlier coordinates
+        mean, log_scale = _regress(own, v[i], both, size, scale_features)
         shift[i], square[i, :r], linear[i, :i] = mean[0], mean[1 : 1 + r], mean[1 + r :]
         slope[i, :r], kink[i, :r] = log_scale[1:].reshape(2, r)
-    column, lead = sd[:, None], sd[:drivers]
-    shape = (linear * column / sd, square * column / lead**2, slope / lead, kink / lead)
+    column, driving = sd[:, None], sd[:drivers]
+    shape = (linear * column / sd, square * column / driving**2, slope / driving, kink / driving)
     straight = Warp(centre, shift * sd, *shape, np.zeros(d), np.zeros((d, 2)))
     offset, bend = _tails(straight.inward(x)[0], weights, size)
     return replace(straight, offset=offset, bend=bend)
 
 
 def _tails(residuals: Floats, weights: Floats, size: float) -> tuple[Floats, Floats]:
-    """Offsets and bends, from quantiles regressed on normal scores."""
+    """Each coordinate's offset and bends, from its quantiles regressed on normal scores."""
     order = np.argsort(residuals, axis=1)
     z = np.linspace(-1, 1, 25) * -NormalDist().inv_cdf(min(0.05, 2 / size))
     levels = [NormalDist().cdf(score) for score in z]
@@ -145,21 +148,16 @@ def _tails(residuals: Floats, weights: Floats, size: float) -> tuple[Floats, Flo
     return best[:, 0], np.where(bend > 1 / np.sqrt(size), bend / width, 0.0)
 
 
-def _early(r: int, drivers: int) -> Ints:
-    """The features open to coordinate r, which is itself a driver."""
-    return np.append(np.arange(1 + r), 1 + drivers + np.arange(r))
-
-
 def _regress(
-    features: Floats, response: Floats, weights: Floats, size: float, leads: Floats
+    features: Floats, response: Floats, weights: Floats, size: float, scale_features: Floats
 ) -> tuple[Floats, Floats]:
     """Coefficients of the mean and of the log scale. Those within noise are 0."""
-    weighted_leads = leads * weights
-    spread = weighted_leads @ leads.T
-    projection = np.linalg.inv(spread) @ weighted_leads
-    log_scale = np.zeros(len(leads))
+    weighted_features = scale_features * weights
+    spread = weighted_features @ scale_features.T
+    projection = np.linalg.inv(spread) @ weighted_features
+    log_scale = np.zeros(len(scale_features))
     for _ in range(REWEIGHTINGS):
-        precision = np.exp(-2 * (log_scale @ leads))
+        precision = np.exp(-2 * (log_scale @ scale_features))
         weighted = features * (weights * precision)
         gram, moment = weighted @ features.T, weighted @ response
         mean = np.linalg.solve(gram, moment)
@@ -172,7 +170,7 @@ def _regress(
 
 
 def _significant(gram: Floats, moment: Floats, variance: float) -> Floats:
-    """Least squares with backward elimination. In a neck, a stray coefficient is fatal."""
+    """Least squares with backward elimination: a stray coefficient is fatal in a funnel's neck."""
     covariance = np.linalg.inv(gram)
     mean = covariance @ moment
     kept = list(range(1, len(mean)))

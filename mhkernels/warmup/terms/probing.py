@@ -89,7 +89,11 @@ def probe(
 
 
 def _partition(on: Ints, number: int, rng: np.random.Generator) -> list[Ints]:
-    """Strides part neighbours in a series, and runs part the factors of a crossed design."""
+    """The groups to test in round `number`.
+
+    Strided groups separate neighbours in a series, and runs separate the factors of a crossed
+    design.
+    """
     if number == 0:
         groups = [on[first::7] for first in range(7)]
     elif number == 1:

@@ -15,23 +15,26 @@ from mhkernels.warmup.terms.probing import probe
 
 NUDGE = 1e-3  # of a coordinate's width: small enough to keep clear of walls
 HUB = 8  # neighbours, from which a coordinate unlike any other counts as global
-ALONE = -1
-# Shares of a colour's updates that may be rejected whole before we look again, and split it.
+UNCOLOURED = -1
+# Shares of a colour's updates that may be rejected whole before we signature again, and split it.
 SUSPICIOUS, CRIPPLING = 0.02, 0.25
 
 
 class Structure:
-    """It only ever widens. Being wrong costs speed alone: see kernels/colours.py."""
+    """Which terms depend on which coordinates, as far as probes have shown.
+
+    Dependences are only ever added. A missing one costs speed alone: see kernels/colours.py.
+    """
 
     def __init__(self, target: CountedTarget) -> None:
         self.target, output = target, target.model.evaluator.output
         self.count, self._first_column = output.terms, output.stored
         self._pairs = np.empty(0, np.int64)  # coordinate * count + term, sorted
-        self._tangled = np.zeros(target.dimension, bool)
-        self._pieces = np.ones(target.dimension, np.int64)
+        self._tangled = np.zeros(target.dimension, bool)  # may be in terms not yet found
+        self._pieces = np.ones(target.dimension, np.int64)  # that its colour is split into
 
     def terms(self, positions: Floats) -> Floats:
-        """These are not journalled, being large; a resumed run evaluates them again."""
+        """The terms at each position. Being large, they stay out of the journal."""
         target = self.target
         points = at_positions(target.space, positions, self._first_column + self.count)
         points.values[:, 1:] = np.nan
@@ -40,7 +43,7 @@ class Structure:
         return points.values[:, self._first_column :]
 
     def widen(self, position: Floats, sd: Floats) -> None:
-        """Probe near a position."""
+        """Probe near a position, and add the dependences that show there."""
         space, rng, on = self.target.space, self.target.rng, self.target.movable
         sizes = NUDGE * sd * rng.uniform(0.5, 1.5, (2, len(sd))) + 64 * np.spacing(abs(position))
         jitter, nudge = sizes * rng.choice([-1, 1], sizes.shape)
@@ -57,7 +60,7 @@ class Structure:
         self._forget()
 
     def review(self, chains: Chains, sd: Floats) -> None:
-        """Act on the share of each colour's updates that were rejected whole."""
+        """Probe again, or split colours, if too many colour updates were rejected as a whole."""
         plan, walkers = chains.program.plan, chains.walkers
         colours, vetoed = [], []
         for move in plan.moves:
@@ -83,6 +86,7 @@ class Structure:
 
     @cached_property
     def _ends(self) -> Ints:
+        """Coordinate i has the pairs from `_ends[i]` to `_ends[i + 1]`."""
         return np.searchsorted(self._pairs, np.arange(self.target.dimension + 1) * self.count)
 
     def terms_of(self, sites: Ints) -> tuple[Ints, Ints]:
@@ -93,40 +97,48 @@ class Structure:
 
     @cached_property
     def _colouring(self) -> Ints:
-        """Greedy, with a bit for each colour that a term or a block of coordinates has met."""
+        """Each coordinate's colour, chosen greedily so that no two of a colour share a term.
+
+        Each term, and each block of jointly constrained coordinates, has a bit for every colour in
+        it.
+        """
         space, ends = self.target.space, self._ends.tolist()
         terms = (self._pairs % self.count).tolist()
-        met, blocks = [0] * self.count, [0] * self.target.dimension
-        colour = np.full(self.target.dimension, ALONE)
+        used, blocks = [0] * self.count, [0] * self.target.dimension
+        colour = np.full(self.target.dimension, UNCOLOURED)
         for i in self.target.movable[~self._tangled[self.target.movable]].tolist():
             own, taken = terms[ends[i] : ends[i + 1]], blocks[space.start[i]]
             for term in own:
-                taken |= met[term]
+                taken |= used[term]
             free = ~taken & (taken + 1)
             colour[i] = free.bit_length() - 1
             blocks[space.start[i]] |= free
             for term in own:
-                met[term] |= free
-        colour[self._hubs(colour, met)] = ALONE
+                used[term] |= free
+        colour[self._hubs(colour, used)] = UNCOLOURED
         sizes = np.bincount(colour + 1)
-        return np.where(sizes[colour + 1] > COLOUR_COST, colour, ALONE)
+        return np.where(sizes[colour + 1] > COLOUR_COST, colour, UNCOLOURED)
 
-    def _hubs(self, colour: Ints, met: list[int]) -> list[int]:
-        """A hyperparameter may fit in with another group's colour, but resembles none of it."""
+    def _hubs(self, colour: Ints, used: list[int]) -> list[int]:
+        """The coordinates with many neighbours that resemble hardly any other.
+
+        These are hyperparameters, which may happen to fit into the colour of some other group.
+        """
         coordinates, terms = np.divmod(self._pairs, self.count)
         sizes, ends = np.bincount(terms, minlength=self.count)[terms], self._ends
-        looks, kinds = {}, self.target.space.kind
-        for i in np.flatnonzero((np.diff(ends) >= HUB) & (colour != ALONE)).tolist():
+        signatures, kinds = {}, self.target.space.kind
+        for i in np.flatnonzero((np.diff(ends) >= HUB) & (colour != UNCOLOURED)).tolist():
             own = slice(ends[i], ends[i + 1])
             around = 0
             for term in terms[own].tolist():
-                around |= met[term]
-            looks[i] = (self.block[i], kinds[i], around, sizes[own].min(), sizes[own].max())
-        alike = Counter(looks.values())
+                around |= used[term]
+            signatures[i] = (self.block[i], kinds[i], around, sizes[own].min(), sizes[own].max())
+        alike = Counter(signatures.values())
         return [
             i
-            for i, look in looks.items()
-            if alike[look] <= COLOUR_COST and len(self._neighbours(i, coordinates, terms)) > HUB
+            for i, signature in signatures.items()
+            if alike[signature] <= COLOUR_COST
+            and len(self._neighbours(i, coordinates, terms)) > HUB
         ]
 
     def _neighbours(self, i: int, coordinates: Ints, terms: Ints) -> Ints:
@@ -136,7 +148,7 @@ class Structure:
 
     @cached_property
     def block(self) -> Ints:
-        """Each coordinate's named array. Lone numbers may be a labelled vector, and share one."""
+        """The index of each coordinate's named array. Scalars, being perhaps a vector, share -1."""
         shapes = self.target.model.layout.shapes.values()
         return np.concatenate(
             [np.full(shape, k if shape else -1).ravel() for k, shape in enumerate(shapes)]
@@ -144,13 +156,14 @@ class Structure:
 
     @cached_property
     def globals(self) -> Ints:
-        return np.asarray(self.target.movable[self._colouring[self.target.movable] == ALONE])
+        """The coordinates that are in no colour. The others are the locals."""
+        return np.asarray(self.target.movable[self._colouring[self.target.movable] == UNCOLOURED])
 
     def colours(self, on: Ints) -> list[Colour]:
         """Among some coordinates, the colours that are cheaper than their sites one by one."""
         on, colours = np.sort(on), []
         labels = self._colouring[on]
-        for label in np.unique(labels[labels != ALONE]):
+        for label in np.unique(labels[labels != UNCOLOURED]):
             members = on[labels == label]
             for sites in np.array_split(members, min(self._pieces[members].max(), len(members))):
                 if len(sites) > COLOUR_COST:
@@ -158,20 +171,20 @@ class Structure:
                     colours.append(Colour(sites, counts, terms + self._first_column))
         return colours
 
-    def groups(self, locals_: Ints, leaders: Ints) -> list[tuple[Ints, Ints]]:
-        """Sites of one array that meet the same leaders, with those leaders; largest first."""
+    def groups(self, locals_: Ints, globals_: Ints) -> list[tuple[Ints, Ints]]:
+        """Sites of one array that meet the same globals, with those globals; largest first."""
         coordinates, terms = np.divmod(self._pairs, self.count)
-        meets = [np.isin(locals_, self._neighbours(g, coordinates, terms)) for g in leaders]
-        # A leader that meets only some of an array, as a slope on a sparse column does, is no tie.
+        meets = [np.isin(locals_, self._neighbours(g, coordinates, terms)) for g in globals_]
+        # A global that meets only some of an array, as a slope on a sparse column does, is no tie.
         keys = np.column_stack([self.block[locals_], *(m & _in_one_run(m) for m in meets)])
         _, labels = np.unique(keys, axis=0, return_inverse=True)
         groups = []
         for label in np.argsort(-np.bincount(labels)):
             members = labels == label
-            groups.append((locals_[members], leaders[[m[members].any() for m in meets]]))
+            groups.append((locals_[members], globals_[[m[members].any() for m in meets]]))
         return [group for group in groups if len(group[0]) > COLOUR_COST]
 
 
 def _in_one_run(chosen: np.ndarray) -> bool:
-    """In a flat vector, a group's members are neighbours."""
+    """Whether the chosen entries are neighbours, as a group's members are in a flat vector."""
     return bool(np.count_nonzero(np.diff(chosen)) <= 2)
