@@ -9,14 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mhkernels.support.arrays import Floats
-from mhkernels.support.covariance import log_sum_exp, normalised
+from mhkernels.support.logspace import log_sum_exp, softmax
 from mhkernels.warmup.counted import CountedTarget
-from mhkernels.warmup.fitted.proposal import Fitted, Sample
+from mhkernels.warmup.fitted.proposal import FINAL_GUARD, Fitted, Sample
 from mhkernels.warmup.geometry import Geometry
 from mhkernels.warmup.scouting import funnel_drivers, scout
 
-EXPLORING_GUARD = 0.2
-FINAL_GUARD = 0.08
+EXPLORING_GUARD = 0.2  # the defensive component's weight while a fit is still being learned
 GOOD = 0.75  # efficiency: effective draws per draw
 MOST_ROUNDS = 10
 POOLED_ROUNDS = 3
@@ -34,6 +33,7 @@ class _Round(NamedTuple):
 
 
 def round_size(d: int, effort: float) -> int:
+    """How many points to draw in one round, in d dimensions."""
     return int(min(100 * max(d + 2, 9) * min(effort, 8), MOST_ROUND_VALUES // d))
 
 
@@ -52,9 +52,8 @@ def refine(target: CountedTarget, geometry: Geometry, effort: float, most: float
         usable = (abs(positions) < 1e150).all(axis=1)
         if np.mean((abs(positions) >= 1e150).any(axis=1)) > 0.5 or not usable.any():
             return 0.0  # the fit has run off to infinity
-        rounds.append(
-            _Round(source, positions[usable], target.log_target(positions[usable]), count)
-        )
+        positions = positions[usable]
+        rounds.append(_Round(source, positions, target.log_target(positions), count))
         sample = _pooled(rounds[-int(np.clip(MOST_POOLED // count, 1, POOLED_ROUNDS)) :])
         if not sample.size > (least := 3 * len(on) + 10):
             setbacks += 1
@@ -83,7 +82,10 @@ def refine(target: CountedTarget, geometry: Geometry, effort: float, most: float
 
 
 def _scouted(target: CountedTarget, geometry: Geometry, sample: Sample) -> bool:
-    """Send scouts along any funnel in which the sample has overtaken them, and if so fit afresh."""
+    """Scout any funnel in which the sample has passed the earlier scouts; say if that found any.
+
+    If so, the fits are discarded, to be made afresh with the new points.
+    """
     drivers = funnel_drivers(geometry.fitted(geometry.dense), sample)
     reached, known = sample.heaviest().positions[:, drivers], geometry.scouts[:, drivers]
     beyond = (reached < known.min(axis=0, initial=np.inf)) | (
@@ -100,7 +102,7 @@ def _scouted(target: CountedTarget, geometry: Geometry, sample: Sample) -> bool:
 
 
 def _pooled(rounds: list[_Round]) -> Sample:
-    """All rounds as one sample from the mixture of their sources."""
+    """Several rounds as one sample from the mixture of their proposals."""
     positions = np.vstack([one.positions for one in rounds])
     log_target = np.concatenate([one.log_target for one in rounds])
     sources = [
@@ -108,7 +110,7 @@ def _pooled(rounds: list[_Round]) -> Sample:
     ]
     log_source = log_sum_exp(np.array(sources))
     log_source[log_source < -1e300] = np.inf
-    weights = np.nan_to_num(normalised(log_target - log_source))
+    weights = np.nan_to_num(softmax(log_target - log_source))
     # Truncation trades a little bias for finite variance (Ionides 2008).
     weights = np.minimum(weights, 0.5 / np.sqrt(len(weights)))
     raw = weights.sum()
@@ -118,12 +120,15 @@ def _pooled(rounds: list[_Round]) -> Sample:
 
 
 def _flattened(drawn: _Round, size: float) -> Sample:
-    """Weights to a power below 1: a target part of the way from the proposal to the posterior."""
+    """A round with its weights tempered until it is worth `size` draws.
+
+    Its target then lies part of the way from the proposal to the posterior.
+    """
     inside = drawn.log_target > -np.inf
     positions = drawn.positions[inside]
     log_weights = drawn.log_target[inside] - drawn.source.log_density(positions)
     for power in 0.8 ** np.arange(200):
-        weights = normalised(power * np.minimum(log_weights, 1e300))
+        weights = softmax(power * np.minimum(log_weights, 1e300))
         if 1 / (weights @ weights) > size:
             break
     return Sample(positions, weights, float(1 / (weights @ weights)))
