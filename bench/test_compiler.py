@@ -15,7 +15,8 @@ import pytest
 from bench.timing import seconds
 from bench.workloads import WORKLOADS
 from mhkernels.compiler import compile_density
-from mhkernels.compiler.math.elementary import log, logaddexp
+from mhkernels.kernels.elementary import log, module_of
+from mhkernels.support.jit import defined_by
 from mhkernels.target.abi import CALLBACK
 from mhkernels.target.call import Call, Slot, bind_by_name
 from mhkernels.target.output import Output
@@ -25,6 +26,11 @@ pytestmark = pytest.mark.usefixtures("one_core")
 POINTS = 2000
 BLOCK = 512
 by_hand = partial(numba.njit, fastmath={"contract", "reassoc"}, error_model="numpy")
+
+
+@defined_by(partial(module_of, "logaddexp"))
+def logaddexp(a, b):
+    return np.logaddexp(a, b)
 
 
 def bound(workload):

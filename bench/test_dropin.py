@@ -11,7 +11,7 @@ import mhkernels as mh
 from bench import dropin_scripts as scripts
 from bench import workloads
 from mhkernels import emcee
-from mhkernels.compiler import pipeline
+from mhkernels.compiler import build
 
 SWISS_CENTRE = np.array([89.0, 0.0, -1.0, 98.0])
 
@@ -83,8 +83,8 @@ def test_1000_calibration_replications_of_swiss(monkeypatch, tmp_path):
 
     mh.sample(scripts.gaussian, np.zeros(4), seed=1)  # loads the kernels
     monkeypatch.setenv("MHKERNELS_CACHE", str(tmp_path))
-    builds, build = [], pipeline.build
-    monkeypatch.setattr(pipeline, "build", lambda task: builds.append(task) or build(task))
+    builds, real = [], build.build
+    monkeypatch.setattr(build, "build", lambda task: builds.append(task) or real(task))
     options = {"args": (X,), "bounds": {"sigma2": (0, None)}, "threads": 1, "seed": 1}
     took, report = seconds(
         lambda: mh.verify.calibration(prior, simulate, regression, replications=1000, **options)

@@ -1,8 +1,8 @@
-"""Turns a user's function into machine code with the signature in `density/abi.py`.
+"""Turns a user's function into machine code with the signature in `target/abi.py`.
 
-`translate/` specialises the function's bytecode to the types of its data and rewrites its array
-operations as fused loops, following `rules/` and `library/`; `machine.py` has LLVM build the
-result. The translator is not imported while `store.py` has code that fits.
+`frontend/` specialises the function's bytecode to the types of its data, and writes its array
+operations as fused loops in the form that `ir/` defines. `backend/` has LLVM build those. None of
+that is imported while `store.py` has code that fits.
 """
 
 import ctypes
@@ -17,10 +17,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mhkernels.compiler import store
+from mhkernels.compiler.backend.machine import Machine
+from mhkernels.compiler.context import GO_ON, POLL_WORD, STREAMS_WORD
 from mhkernels.compiler.identity import describe
-from mhkernels.compiler.machine import Machine
-from mhkernels.compiler.recipe import Data
-from mhkernels.compiler.task import GO_ON, POLL_WORD, STREAMS_WORD, Task
+from mhkernels.compiler.recipe import Snapshot
+from mhkernels.compiler.task import Task
 from mhkernels.exceptions import CompileError
 from mhkernels.support.watch import NO_POINT, current
 from mhkernels.target.call import Call, Slot
@@ -35,7 +36,7 @@ _POLL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)
 class _Function:
     """Machine code with a snapshot of its data. Contexts live as long as this object."""
 
-    def __init__(self, machine: Machine, data: Data, dimension: int) -> None:
+    def __init__(self, machine: Machine, data: Snapshot, dimension: int) -> None:
         self.address = machine.address
         self._data, self._poll = data, _POLL(functools.partial(_poll, dimension))
         data.words[POLL_WORD] = ctypes.cast(self._poll, ctypes.c_void_p).value or 0
@@ -66,7 +67,7 @@ class Compiled(_Function):
 
 
 class CompiledProposal(_Function):
-    def __init__(self, machine: Machine, data: Data) -> None:
+    def __init__(self, machine: Machine, data: Snapshot) -> None:
         super().__init__(machine, data, 0)
         self._streams: dict[tuple[np.random.Generator, ...], NDArray[np.int64]] = {}
 
@@ -98,7 +99,7 @@ def compile_proposal(propose: Callable[..., Any], dimension: int) -> CompiledPro
     return CompiledProposal(*_obtain(Task(Call(propose, (Slot("x", 0, (dimension,)),)), None)))
 
 
-def _obtain(task: Task) -> tuple[Machine, Data]:
+def _obtain(task: Task) -> tuple[Machine, Snapshot]:
     if sys.implementation.name != "cpython" or sys.version_info[:2] > NEWEST_PYTHON:
         raise CompileError(
             "this release of mhkernels reads the bytecode of CPython up to {}.{}, and this is "
@@ -107,9 +108,9 @@ def _obtain(task: Task) -> tuple[Machine, Data]:
     key = repr((describe(_innermost(task.call.function)), task.signature))
     if found := store.find(key, task.roots):
         return found
-    from mhkernels.compiler import pipeline
+    from mhkernels.compiler import build
 
-    variant, data = pipeline.build(task)
+    variant, data = build.build(task)
     return store.add(key, variant), data
 
 

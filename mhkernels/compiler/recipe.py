@@ -1,6 +1,6 @@
 """How compiled code gets its data, and how we know that it still fits them.
 
-Whatever does not depend on the point is a `Step`, done in Python once per run: reading a global or
+Whatever does not depend on the point is a step, done in Python once per run: reading a global or
 an attribute, picking a column, taking `np.log(y)`. Each step also says what its result looked like
 when the code was compiled. If all results look the same today, the code is valid for today's data.
 """
@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mhkernels.compiler.context import LANES
 from mhkernels.compiler.identity import describe
 
 RAISES = "raises"
 ALIGNMENT = 64
-LANES = 8
 WIDE = {"f": np.float64, "i": np.int64, "u": np.int64, "b": np.bool_}
 
 
@@ -27,7 +27,7 @@ class Result:
     index: int
 
 
-class Step(NamedTuple):
+class RecipeStep(NamedTuple):
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -57,7 +57,7 @@ class Input(NamedTuple):
     padded: bool = False
 
 
-class Data(NamedTuple):
+class Snapshot(NamedTuple):
     """The words that each context starts with, and the arrays that they point to."""
 
     words: NDArray[np.int64]
@@ -65,11 +65,11 @@ class Data(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    steps: tuple[Step, ...]
+    steps: tuple[RecipeStep, ...]
     inputs: tuple[Input, ...]
     words: int
 
-    def follow(self, roots: tuple[Any, ...]) -> Data | None:
+    def follow(self, roots: tuple[Any, ...]) -> Snapshot | None:
         """Today's data, or None if the code that goes with this recipe does not fit them."""
         results: list[Any] = [roots]
         fetch = results.__getitem__
@@ -85,8 +85,8 @@ class Recipe(NamedTuple):
                     return None
         return self.gather(results)
 
-    def gather(self, results: list[Any]) -> Data:
-        data = Data(np.zeros(self.words, np.int64), [])
+    def gather(self, results: list[Any]) -> Snapshot:
+        data = Snapshot(np.zeros(self.words, np.int64), [])
         for word, result, inner_axis, padded in self.inputs:
             value = results[result]
             if inner_axis is not None:

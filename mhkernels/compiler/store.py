@@ -20,9 +20,9 @@ from typing import Any, NamedTuple
 import llvmlite
 import numpy as np
 
+from mhkernels.compiler.backend.machine import Machine, processor
 from mhkernels.compiler.identity import digest, public_name
-from mhkernels.compiler.machine import Machine, processor
-from mhkernels.compiler.recipe import Data, Recipe
+from mhkernels.compiler.recipe import Recipe, Snapshot
 from mhkernels.support.cache import cache_folder, source_hash
 from mhkernels.support.watch import current, in_background
 
@@ -37,7 +37,7 @@ class Variant(NamedTuple):
     code: bytes  # an object file
 
 
-def find(key: str, roots: tuple[Any, ...]) -> tuple[Machine, Data] | None:
+def find(key: str, roots: tuple[Any, ...]) -> tuple[Machine, Snapshot] | None:
     for variant in tuple(_in_memory(key)):
         if data := current().run(partial(variant.recipe.follow, roots)):
             return _load(variant.code), data

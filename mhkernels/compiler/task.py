@@ -5,12 +5,6 @@ from typing import Any, NamedTuple
 from mhkernels.target.call import Call, Slot
 from mhkernels.target.output import Output
 
-# The word of a proposal's context that points to its table of random streams.
-STREAMS_WORD = 0
-# The word that points to a function of (inputs, row), which long loops call now and then. They
-# hand the point back unless it returns GO_ON, which a callback that has died would not.
-POLL_WORD, GO_ON = 1, 0x600D600D
-
 
 class Task(NamedTuple):
     """A density; or, with no `output`, a proposal, whose last argument is a generator."""

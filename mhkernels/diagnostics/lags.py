@@ -4,10 +4,9 @@ Series are centred, and (rows, chains, length), with a row for each parameter.
 """
 
 import numpy as np
-from numba.extending import register_jitable
 
 from mhkernels.support.arrays import Bools, Floats, Shape, Words
-from mhkernels.support.jit import OPTIONS, inline, kernel
+from mhkernels.support.jit import inline, kernel, reduction
 
 LAGS_AT_ONCE = 16
 # A stretch this long stays in the first-level cache while all those lags are summed.
@@ -105,8 +104,7 @@ def _add_products(centred: Floats, first_lag: int, products: Floats) -> None:
                         products[other - step] += centred[chain, step] * centred[chain, other]
 
 
-# Not `reduction`, whose forced inlining would double the machine code.
-register_jitable(fastmath={"reassoc", "contract"}, **OPTIONS)(_add_products)
+reduction(_add_products, merged=False)  # Merging would double the machine code.
 
 
 def correlation_times(

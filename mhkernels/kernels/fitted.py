@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.compiler.math.elementary import exp, log
+from mhkernels.kernels.elementary import exp, log
 from mhkernels.kernels.state import Mixtures, Warps
 from mhkernels.kernels.streams import fill_normal, gamma, uniform
 from mhkernels.kernels.transform import shortest

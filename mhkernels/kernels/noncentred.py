@@ -8,7 +8,7 @@ also serve to propose each local afresh.
 
 from typing import Any
 
-from mhkernels.compiler.math.elementary import exp, expm1, log
+from mhkernels.kernels.elementary import exp, expm1, log
 from mhkernels.support.arrays import Floats, Ints
 from mhkernels.support.jit import subroutine
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mhkernels.support.arrays import Bools, Bytes, Floats, Ints, Words
+from mhkernels.support.bundles import bundle
 
 # Kinds of coordinate.
 FREE, INTERVAL, INTEGER, PERIODIC, ORDERED, SIMPLEX = range(6)
@@ -48,6 +49,7 @@ MOVE = np.dtype(
 )
 
 
+@bundle
 class Space(NamedTuple):
     """Each coordinate's constraint. Arrays have length d."""
 
@@ -59,6 +61,7 @@ class Space(NamedTuple):
     stop: Ints
 
 
+@bundle
 class Target(NamedTuple):
     """Pointers to the density, with the signature of target/abi.py, and what calls record."""
 
@@ -72,6 +75,7 @@ class Target(NamedTuple):
     tried: Floats  # (3, slots, 1 + d)
 
 
+@bundle
 class Points(NamedTuple):
     """Points with all that is cached about them, one row each."""
 
@@ -84,6 +88,7 @@ class Points(NamedTuple):
     proposal: Ints  # (n,): that proposal's first component, or -1 when nothing is cached
 
 
+@bundle
 class Walkers(NamedTuple):
     """All that changes as chains advance, one row per walker."""
 
@@ -97,6 +102,7 @@ class Walkers(NamedTuple):
     vetoes: Ints  # (n, colours): how often a colour was rejected as a whole
 
 
+@bundle
 class Mixtures(NamedTuple):
     """The Student-t components of all fitted proposals, and the factors of random walks."""
 
@@ -109,6 +115,7 @@ class Mixtures(NamedTuple):
     period: Floats = np.empty((0, 0))  # as in `Space`; pickles of release 0.1.0 have none
 
 
+@bundle
 class Warps(NamedTuple):
     """Triangular maps that straighten funnels and bananas; see fitted.py."""
 
@@ -122,6 +129,7 @@ class Warps(NamedTuple):
     bend: Floats  # (warps, size, 2): below 0, and above
 
 
+@bundle
 class Colours(NamedTuple):
     """Groups of sites that are thought to share no term."""
 
@@ -132,6 +140,7 @@ class Colours(NamedTuple):
     coloured: Bools  # beside each entry of plan.coordinates
 
 
+@bundle
 class Plan(NamedTuple):
     """The moves, packed."""
 
@@ -146,6 +155,7 @@ class Plan(NamedTuple):
     beta: Floats  # (walkers,): inverse temperatures, from 1 down each ladder
 
 
+@bundle
 class Work(NamedTuple):
     """One thread's scratch space."""
 
@@ -158,6 +168,7 @@ class Work(NamedTuple):
     sites: Floats  # (n, 2, d): each site's change of log Jacobian, and its log ratio
 
 
+@bundle
 class Trace(NamedTuple):
     """Kept draws of the coldest rung."""
 

@@ -4,19 +4,17 @@ A stream gives what `Generator(SFC64)` gives from the same state. Holding the st
 the generator inline, and makes a snapshot of every chain one array copy.
 """
 
-import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
-from numba.core.types import CPointer
+from numba import types
 from numba.extending import intrinsic
-from numba.np.random import distributions
 
 from mhkernels.support.arrays import Floats, Words
 from mhkernels.support.jit import inline, subroutine
+from mhkernels.support.numba_internals import numpy_sampler
 
 WORDS = 4
 ONE, THREE, ELEVEN, ROTATE, ROTATE_BACK = (np.uint64(n) for n in (1, 3, 11, 24, 40))
@@ -39,13 +37,13 @@ def uniform(stream: Words) -> float:
     return float(np.int64(bits(stream) >> ELEVEN)) * 2.0**-53
 
 
-_NAMES = vars(distributions) | {"next_uint64": bits, "next_double": uniform}
+_CALLEES: dict[str, Any] = {"next_uint64": bits, "next_double": uniform}
 
 
 def _on_our_streams(name: str, compiled: Callable[[Any], Any]) -> Callable[..., float]:
-    """A copy of one of Numba's samplers that draws its bits from a stream."""
-    sampler: Callable[..., float] = compiled(types.FunctionType(_NAMES[name].__code__, _NAMES))
-    _NAMES[name] = sampler
+    """One of NumPy's samplers, which draws its bits from a stream."""
+    sampler: Callable[..., float] = compiled(numpy_sampler(name, _CALLEES))
+    _CALLEES[name] = sampler
     return sampler
 
 
@@ -63,16 +61,14 @@ def gamma(stream: Words, shape: float) -> float:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _on_the_stack(_typing: Any, stream: Any) -> Any:
-    """A copy of a stream that nothing else can write to, and so can live in registers."""
+def _on_the_stack(_typing: Any) -> Any:
+    """Room for a stream that nothing else can write to, and so can live in registers."""
 
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        source = context.make_array(stream)(context, builder, values[0]).data
-        copy = cgutils.alloca_once(builder, ir.IntType(64), size=WORDS)
-        cgutils.memcpy(builder, copy, source, ir.IntType(64)(WORDS))
-        return copy
+    def generate(_context: Any, builder: Any, _signature: Any, _values: Any) -> Any:
+        with builder.goto_entry_block():
+            return builder.alloca(ir.IntType(64), size=WORDS)
 
-    return CPointer(stream.dtype)(stream), generate
+    return types.CPointer(types.uint64)(), generate
 
 
 @inline
@@ -83,7 +79,9 @@ def below(stream: Words, count: int) -> int:
 
 @subroutine
 def fill_normal(stream: Words, out: Floats, count: int) -> None:
-    own = _on_the_stack(stream)
+    own = _on_the_stack()
+    for word in range(WORDS):
+        own[word] = stream[word]
     for i in range(count):
         out[i] = normal(own)
     for word in range(WORDS):

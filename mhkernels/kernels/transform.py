@@ -8,7 +8,7 @@ move is valid for it. An angle is its own position, and is wrapped.
 
 import numpy as np
 
-from mhkernels.compiler.math.elementary import exp, expm1, log
+from mhkernels.kernels.elementary import exp, expm1, log
 from mhkernels.kernels.state import FREE, INTEGER, ORDERED, PERIODIC, SIMPLEX, Points, Space
 from mhkernels.support.jit import inline, subroutine
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from mhkernels.support.arrays import Floats
@@ -20,37 +19,39 @@ SUMS = 4  # independent running sums, which hide the latency of an addition
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _rows_times(_typing: Any, matrix: Any, first: Any, vector: Any, groups: Any, out: Any) -> Any:
-    """LANES rows from `first` on, times the first `groups * SUMS` entries of the vector."""
+def _rows_times(_typing: Any, rows: Any, stride: Any, vector: Any, groups: Any, out: Any) -> Any:
+    """LANES rows times the first `groups * SUMS` entries of the vector. `groups` is at least 1."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        columns, inputs, outputs = (
-            context.make_array(signature.args[i])(context, builder, values[i]) for i in (0, 2, 4)
-        )
-        lanes, word = ir.VectorType(ir.DoubleType(), LANES), values[1].type
-        lane_zero = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
-        stride = builder.extract_value(columns.shape, 1)
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        rows, stride, vector, groups, out = values
+        lanes, word = ir.VectorType(ir.DoubleType(), LANES), stride.type
+        zeros, lane_zero = lanes(None), ir.VectorType(ir.IntType(32), LANES)(None)
+        before, loop, after = builder.block, *(builder.append_basic_block() for _ in range(2))
+        builder.branch(loop)
+        builder.position_at_end(loop)
+        group, sums = builder.phi(word), [builder.phi(lanes) for _ in range(SUMS)]
+        totals = []
+        for k, total in enumerate(sums):
+            j = builder.add(builder.mul(group, word(SUMS)), word(k))
+            one = builder.insert_element(zeros, builder.load(builder.gep(vector, [j])), word(0))
+            place = builder.gep(rows, [builder.mul(j, stride)])
+            column = builder.load(builder.bitcast(place, lanes.as_pointer()), align=8)
+            spread = builder.shuffle_vector(one, one, lane_zero)
+            product = builder.fmul(column, spread, flags=["contract"])
+            totals.append(builder.fadd(total, product, flags=["contract"]))
+            total.add_incoming(zeros, before)
+            total.add_incoming(totals[-1], loop)
+        following = builder.add(group, word(1))
+        group.add_incoming(word(0), before)
+        group.add_incoming(following, loop)
+        builder.cbranch(builder.icmp_signed("<", following, groups), loop, after)
+        builder.position_at_end(after)
+        result = builder.fadd(builder.fadd(*totals[:2]), builder.fadd(*totals[2:]))
+        builder.store(result, builder.bitcast(out, lanes.as_pointer()), align=8)
+        return groups
 
-        def block(array: Any, index: Any) -> Any:
-            return builder.bitcast(builder.gep(array.data, [index]), lanes.as_pointer())
-
-        sums = [cgutils.alloca_once_value(builder, ir.Constant(lanes, None)) for _ in range(SUMS)]
-        with cgutils.for_range(builder, values[3]) as loop:
-            for k, total in enumerate(sums):
-                j = builder.add(builder.mul(loop.index, word(SUMS)), word(k))
-                entry = builder.load(builder.gep(inputs.data, [j]))
-                one = builder.insert_element(ir.Constant(lanes, None), entry, word(0))
-                place = builder.add(builder.mul(j, stride), values[1])
-                column = builder.load(block(columns, place), align=8)
-                spread = builder.shuffle_vector(one, one, lane_zero)
-                product = builder.fmul(column, spread, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-        a, b, c, d = (builder.load(total) for total in sums)
-        result = builder.fadd(builder.fadd(a, b), builder.fadd(c, d))
-        builder.store(result, block(outputs, values[1]), align=8)
-        return context.get_dummy_value()
-
-    return types.none(matrix, types.intp, vector, types.intp, out), generate
+    floats = types.CPointer(types.float64)
+    return types.intp(floats, types.intp, floats, types.intp, floats), generate
 
 
 @inline
@@ -61,6 +62,6 @@ def lower_times(transposed: Floats, vector: Floats, size: int, out: Floats) -> N
         if size + k <= groups * SUMS:
             vector[size + k - 1] = 0.0
     for block in range((size + LANES - 1) // LANES):
-        _rows_times(
-            transposed, block * LANES, vector, min(groups, (block + 1) * (LANES // SUMS)), out
-        )
+        first, needed = block * LANES, min(groups, (block + 1) * (LANES // SUMS))
+        rows = transposed[0, first:].ctypes
+        _rows_times(rows, transposed.shape[1], vector.ctypes, needed, out[first:].ctypes)

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 
 from mhkernels.compiler import compile_density
-from mhkernels.compiler.translate.state import Unsupported
+from mhkernels.compiler.frontend.state import Unsupported
 from mhkernels.exceptions import CompileError
 from mhkernels.target.abi import CALLBACK
 from mhkernels.target.call import Call, Slot

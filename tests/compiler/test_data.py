@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from mhkernels.compiler import compile_density, pipeline
+from mhkernels.compiler import build, compile_density
 from mhkernels.exceptions import CompileError
 
 from .harness import VALUE, agrees, compare, evaluate, vector_call
@@ -162,8 +162,8 @@ def test_a_jitted_helper_gets_bounds_checks():
 @pytest.fixture
 def builds(monkeypatch):
     """Counts translations."""
-    calls, build = [], pipeline.build
-    monkeypatch.setattr(pipeline, "build", lambda task: calls.append(task) or build(task))
+    calls, real = [], build.build
+    monkeypatch.setattr(build, "build", lambda task: calls.append(task) or real(task))
     return calls
 
 

@@ -11,7 +11,6 @@ import pytest
 from scipy import interpolate, stats
 
 from mhkernels.compiler import compile_density
-from mhkernels.compiler.translate import fission
 from mhkernels.exceptions import CompileError
 
 from .harness import VALUE, agrees, compare, evaluate, only_refusals, python_row, vector_call
@@ -61,20 +60,6 @@ def test_small_powers_are_rounded_once(exponent):
     assert rows[:, 0].tolist() == [float(Fraction(base) ** exponent) for base in bases]
     extremes = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-160, -1e160, 1e-320]
     assert compare(call, [[base, 0] for base in extremes], rtol=1e-3, atol=0) == []
-
-
-def test_logs_still_leave_a_recursion(monkeypatch):
-    def garch(x, y):
-        variance, total = 1.0, 0.0
-        for value in y:
-            variance = x[0] + 0.2 * value**2 + x[1] * variance
-            total -= np.log(variance) + value**3 / variance
-        return total
-
-    rewrites, rewrite = [], fission._rewrite
-    monkeypatch.setattr(fission, "_rewrite", lambda *args: rewrites.append(rewrite(*args)))
-    agrees(garch, [[0.5, 0.3]], rng.standard_normal(300))
-    assert rewrites
 
 
 @pytest.mark.parametrize(

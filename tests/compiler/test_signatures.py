@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mhkernels.compiler import pipeline  # noqa: F401  (It fills the registry.)
-from mhkernels.compiler.translate.registry import LIBRARY, RULES
+from mhkernels.compiler import build  # noqa: F401  (It fills the registry.)
+from mhkernels.compiler.frontend.registry import LIBRARY, RULES
 
 OURS = RULES | LIBRARY
 WITHOUT_EFFECT = {

@@ -17,7 +17,7 @@ import sys
 import numpy as np
 from scipy.special import i0
 import helper
-from harness import VALUE, compile_density, evaluate, vector_call
+from tests.compiler.harness import VALUE, compile_density, evaluate, vector_call
 
 def density(x, y):
     return helper.shift(np.sum(np.log(y) * x[0])) + i0(x[0])
@@ -25,7 +25,7 @@ def density(x, y):
 call = vector_call(density, 1, np.arange(1.0, int(sys.argv[1])))
 done, row = evaluate(compile_density(call, VALUE), [0.5])
 assert done and np.isclose(row.item(), call(np.array([0.5])))
-print("built" if "mhkernels.compiler.pipeline" in sys.modules else "loaded")
+print("built" if "mhkernels.compiler.build" in sys.modules else "loaded")
 assert "scipy.stats" not in sys.modules and "pandas" not in sys.modules
 """
 
@@ -34,7 +34,9 @@ assert "scipy.stats" not in sys.modules and "pandas" not in sys.modules
 def start(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     (tmp_path / "helper.py").write_text("def shift(value):\n    return value + 1\n")
-    paths = os.pathsep.join(map(str, [Path(mhkernels.__file__).parents[1], Path(__file__).parent]))
+    paths = os.pathsep.join(
+        map(str, [Path(mhkernels.__file__).parents[1], Path(__file__).parents[2]])
+    )
     settings = {"MHKERNELS_CACHE": str(tmp_path / "cache"), "PYTHONPATH": paths}
 
     def start(length=20):

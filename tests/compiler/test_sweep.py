@@ -24,10 +24,10 @@ import pytest
 from scipy import integrate, interpolate, linalg, signal, sparse, special, stats
 from scipy.spatial import distance
 
-from mhkernels.compiler import pipeline  # noqa: F401  (It fills the registry.)
+import mhkernels.compiler.build  # noqa: F401  (It fills the registry.)
+from mhkernels.compiler.frontend.entry import translate
+from mhkernels.compiler.frontend.registry import LIBRARY, RULES
 from mhkernels.compiler.task import Task
-from mhkernels.compiler.translate.entry import translate
-from mhkernels.compiler.translate.registry import LIBRARY, RULES
 from mhkernels.exceptions import CompileError
 from mhkernels.target.output import Output
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from mhkernels.compiler.frontend.convert import as_array, is_long_list
+from mhkernels.compiler.frontend.dtypes import rivals
+from mhkernels.compiler.frontend.registry import implements
+from mhkernels.compiler.frontend.values import Primitive
 from mhkernels.compiler.library.checks import refuse_small_integers
-from mhkernels.compiler.translate.convert import as_array, is_long_list
-from mhkernels.compiler.translate.dtypes import rivals
-from mhkernels.compiler.translate.registry import implements
-from mhkernels.compiler.translate.values import Native
 
-_is_long_list: Any = Native(is_long_list)
-_may_be_integers: Any = Native(lambda values: bool(rivals(as_array(values).dtype)))
+_is_long_list: Any = Primitive(is_long_list)
+_may_be_integers: Any = Primitive(lambda values: bool(rivals(as_array(values).dtype)))
 
 
 @implements("numpy.append")

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.compiler.translate import convert, sizes
-from mhkernels.compiler.translate.values import Native
+from mhkernels.compiler.frontend import convert, sizes
+from mhkernels.compiler.frontend.values import Primitive
 
-integer: Any = Native(sizes.as_size)  # Refuses whatever may be something else.
-refuse_small_integers: Any = Native(convert.refuse_small_integers)
+integer: Any = Primitive(sizes.as_size)  # Refuses whatever may be something else.
+refuse_small_integers: Any = Primitive(convert.refuse_small_integers)
 
 
 def finite(a: Any, check: Any = True) -> Any:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from mhkernels.compiler.frontend.registry import implements
 from mhkernels.compiler.library import linalg
 from mhkernels.compiler.library.checks import refuse_small_integers
-from mhkernels.compiler.translate.registry import implements
 
 LOG_2PI = float(np.log(2 * np.pi))
 # SciPy calls a covariance singular when its eigenvalues span more than this.

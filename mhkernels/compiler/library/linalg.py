@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mhkernels.compiler.frontend import convert, fortran
+from mhkernels.compiler.frontend.registry import implements
+from mhkernels.compiler.frontend.values import Primitive
 from mhkernels.compiler.library.checks import finite
-from mhkernels.compiler.translate import convert, fortran
-from mhkernels.compiler.translate.registry import implements
-from mhkernels.compiler.translate.values import Native
 
 EPSILON = float(np.finfo(float).eps)
 MAX_SWEEPS = 60
@@ -18,7 +18,7 @@ MAX_SWEEPS = 60
 
 def _on_arrays(function: Any) -> Any:
     """A function of the translator's, which the code below can call."""
-    return Native(lambda *args, **options: function(*map(convert.as_array, args), **options))
+    return Primitive(lambda *args, **options: function(*map(convert.as_array, args), **options))
 
 
 _is_large = _on_arrays(lambda a: a.ndim == 2 and fortran.is_large(*a.shape))

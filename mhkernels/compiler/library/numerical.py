@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from mhkernels.compiler.frontend.registry import implements
 from mhkernels.compiler.library.arranging import of_first_type
 from mhkernels.compiler.library.checks import finite, integer, refuse_small_integers
-from mhkernels.compiler.translate.registry import implements
 
 
 @implements("numpy.clip")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.compiler.translate.registry import implements
+from mhkernels.compiler.frontend.registry import implements
 
 
 @implements("builtins.collect")

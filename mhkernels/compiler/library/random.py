@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.compiler.translate.registry import implements
+from mhkernels.compiler.frontend.registry import implements
 
 # NumPy changes its algorithm beyond these.
 LARGE_POPULATION = 10_000

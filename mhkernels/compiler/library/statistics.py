@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from mhkernels.compiler.frontend.convert import as_array
+from mhkernels.compiler.frontend.registry import implements
+from mhkernels.compiler.frontend.values import Primitive
 from mhkernels.compiler.library.checks import finite, integer, refuse_small_integers
-from mhkernels.compiler.translate.convert import as_array
-from mhkernels.compiler.translate.registry import implements
-from mhkernels.compiler.translate.values import Native
 
 # Unlike `.dtype`, this does not ask whether Python has integers there on some paths.
-_held_as_floats: Any = Native(lambda a: as_array(a).dtype.kind == "f")
+_held_as_floats: Any = Primitive(lambda a: as_array(a).dtype.kind == "f")
 
 
 def _count(a: Any, axis: Any) -> Any:

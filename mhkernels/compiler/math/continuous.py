@@ -3,11 +3,12 @@
 import math
 from math import inf
 
+from mhkernels.compiler.ir.nodes import External
 from mhkernels.compiler.math.borrowed import BORROWED
 from mhkernels.compiler.math.elementary import LN2, exp, log, log1p, logaddexp, sin
-from mhkernels.compiler.math.emit import Value, at_most, instruction, where
+from mhkernels.compiler.math.expression import Expression, at_most, external, operation, where
 from mhkernels.compiler.math.family import (
-    Family,
+    StandardForm,
     Tails,
     from_logcdf,
     from_logs,
@@ -36,27 +37,27 @@ from mhkernels.compiler.math.special import (
 gammainc, gammaincc = BORROWED["gammainc"], BORROWED["gammaincc"]
 
 
-def _positive(*_shapes: Value) -> tuple[float, float]:
+def _positive(*_shapes: Expression) -> tuple[float, float]:
     return 0.0, inf
 
 
-def _unit_interval(*_shapes: Value) -> tuple[float, float]:
+def _unit_interval(*_shapes: Expression) -> tuple[float, float]:
     return 0.0, 1.0
 
 
-def _between(low: Value, high: Value) -> tuple[Value, Value]:
+def _between(low: Expression, high: Expression) -> tuple[Expression, Expression]:
     return low, high
 
 
-def _finite(shape: Value) -> Value:
+def _finite(shape: Expression) -> Expression:
     return abs(shape) < inf
 
 
-def _normal(z: Value) -> Value:
+def _normal(z: Expression) -> Expression:
     return -0.5 * z * z - LOG_SQRT_2PI
 
 
-def _log_normal_mass(low: Value, high: Value) -> Value:
+def _log_normal_mass(low: Expression, high: Expression) -> Expression:
     """log P(low < Z < high). The log of the CDF keeps its digits on the left, and erf near zero."""
     flip = low > 0.0
     upper = log_ndtr(where(flip, -low, high))
@@ -65,83 +66,83 @@ def _log_normal_mass(low: Value, high: Value) -> Value:
     return where((low > -1.0) & (high < 1.0), log(central), in_tail)
 
 
-def _lognormal(z: Value, s: Value) -> Value:
+def _lognormal(z: Expression, s: Expression) -> Expression:
     return _normal(log(z) / s) - log(z) - log(s)
 
 
-def _student(z: Value, df: Value) -> Value:
+def _student(z: Expression, df: Expression) -> Expression:
     constant = log_rising(0.5 * df, 0.5) - 0.5 * (log(df) + LOG_PI)
     return where(df.equals(inf), _normal(z), constant - 0.5 * (df + 1.0) * log1p(z * z / df))
 
 
-def _student_cdf(z: Value, df: Value) -> Value:
+def _student_cdf(z: Expression, df: Expression) -> Expression:
     return BORROWED["stdtr"](df, z)
 
 
-def _cauchy(z: Value) -> Value:
+def _cauchy(z: Expression) -> Expression:
     # Where the square would overflow, log(1 + z^2) is 2 log|z|.
     far = abs(z) > 1e150
     return -LOG_PI - where(far, 2.0, 1.0) * log1p(where(far, abs(z), z * z))
 
 
-def _angle(z: Value) -> Value:
+def _angle(z: Expression) -> Expression:
     """The Cauchy's upper tail: the angle of the point (z, 1), in half turns."""
-    return instruction("atan2", z.constant(1.0), z) / math.pi
+    return external(External("atan2"), z.constant(1.0), z) / math.pi
 
 
-def _laplace_logcdf(z: Value) -> Value:
+def _laplace_logcdf(z: Expression) -> Expression:
     return where(z < 0.0, z - LN2, log1p(-0.5 * exp(-z)))
 
 
-def _gamma(z: Value, a: Value) -> Value:
+def _gamma(z: Expression, a: Expression) -> Expression:
     return xlogy(a - 1.0, z) - z - loggamma(a)
 
 
-def _log_ratio(above: Value, below: Value) -> Value:
+def _log_ratio(above: Expression, below: Expression) -> Expression:
     return log(above) - log(below)
 
 
-def _deformed(z: Value, c: Value) -> Value:
+def _deformed(z: Expression, c: Expression) -> Expression:
     """log(1 + c z) / c, which tends to z as c does to 0."""
     return where((abs(c * z) < 1e-17) | c.equals(0.0), z, log1p(c * z) / c)
 
 
-def _extreme_value(z: Value, c: Value) -> Value:
+def _extreme_value(z: Expression, c: Expression) -> Expression:
     reduced = _deformed(z, -c)
     value = (c - 1.0) * reduced - exp(-reduced)
     # At an end of the support SciPy gives zero density, except where it tends to 1.
     return where(abs(reduced) < inf, value, where(c.equals(1.0) & (z > 0.0), 0.0, -inf))
 
 
-def _von_mises(z: Value, kappa: Value) -> Value:
+def _von_mises(z: Expression, kappa: Expression) -> Expression:
     sine = sin(0.5 * z)
     return -2.0 * kappa * sine * sine - (2.0 * LOG_SQRT_2PI + log(BORROWED["i0e"](kappa)))
 
 
-def _inverse_gaussian(z: Value, mu: Value) -> Value:
+def _inverse_gaussian(z: Expression, mu: Expression) -> Expression:
     excess = z / mu - 1.0
     return -LOG_SQRT_2PI - 1.5 * log(z) - excess * excess / (2.0 * z)
 
 
-def _inverse_gaussian_terms(z: Value, mu: Value) -> tuple[Value, Value]:
+def _inverse_gaussian_terms(z: Expression, mu: Expression) -> tuple[Expression, Expression]:
     """The CDF is ndtr(first) + exp(second)."""
-    root = instruction("sqrt", z)
+    root = operation("sqrt", z)
     return (z / mu - 1.0) / root, 2.0 / mu + log_ndtr(-(z / mu + 1.0) / root)
 
 
-def _inverse_gaussian_logcdf(z: Value, mu: Value) -> Value:
+def _inverse_gaussian_logcdf(z: Expression, mu: Expression) -> Expression:
     first, second = _inverse_gaussian_terms(z, mu)
     return logaddexp(log_ndtr(first), second)
 
 
-def _inverse_gaussian_logsf(z: Value, mu: Value) -> Value:
+def _inverse_gaussian_logsf(z: Expression, mu: Expression) -> Expression:
     first, second = _inverse_gaussian_terms(z, mu)
     return log_ndtr(-first) + log1mexp(second - log_ndtr(-first))
 
 
 CONTINUOUS = {
-    "norm": Family(_normal, tails=Tails(ndtr, mirrored(ndtr), log_ndtr, mirrored(log_ndtr))),
-    "halfnorm": Family(
+    "norm": StandardForm(_normal, tails=Tails(ndtr, mirrored(ndtr), log_ndtr, mirrored(log_ndtr))),
+    "halfnorm": StandardForm(
         lambda z: _normal(z) + LN2,
         support=_positive,
         tails=Tails(
@@ -151,7 +152,7 @@ CONTINUOUS = {
             logsf=lambda z: where(z < 1.0, log1p(-erf(SQRT_HALF * z)), LN2 + log_ndtr(-z)),
         ),
     ),
-    "truncnorm": Family(
+    "truncnorm": StandardForm(
         lambda z, a, b: _normal(z) - _log_normal_mass(a, b),
         shapes=("a", "b"),
         valid=lambda a, b: a < b,
@@ -161,40 +162,40 @@ CONTINUOUS = {
             lambda z, a, b: _log_normal_mass(z, b) - _log_normal_mass(a, b),
         ),
     ),
-    "lognorm": Family(
+    "lognorm": StandardForm(
         _lognormal,
         shapes=("s",),
         support=_positive,
         open_support=True,
         tails=from_logs(lambda z, s: log_ndtr(log(z) / s), lambda z, s: log_ndtr(-log(z) / s)),
     ),
-    "skewnorm": Family(
+    "skewnorm": StandardForm(
         lambda z, a: _normal(z) + where(a.equals(0.0), 0.0, LN2 + log_ndtr(a * z)),
         shapes=("a",),
         valid=_finite,
     ),
-    "t": Family(
+    "t": StandardForm(
         _student, shapes=("df",), tails=from_probabilities(_student_cdf, mirrored(_student_cdf))
     ),
-    "cauchy": Family(_cauchy, tails=from_probabilities(mirrored(_angle), _angle)),
-    "halfcauchy": Family(
+    "cauchy": StandardForm(_cauchy, tails=from_probabilities(mirrored(_angle), _angle)),
+    "halfcauchy": StandardForm(
         lambda z: _cauchy(z) + LN2,
         support=_positive,
         tails=from_probabilities(lambda z: 2.0 * _angle(1.0 / z), lambda z: 2.0 * _angle(z)),
     ),
-    "laplace": Family(
+    "laplace": StandardForm(
         lambda z: -abs(z) - LN2, tails=from_logs(_laplace_logcdf, mirrored(_laplace_logcdf))
     ),
-    "logistic": Family(
+    "logistic": StandardForm(
         lambda z: 2.0 * log_expit(abs(z)) - abs(z),
         tails=Tails(expit, mirrored(expit), log_expit, mirrored(log_expit)),
     ),
-    "uniform": Family(
+    "uniform": StandardForm(
         lambda z: z.constant(0.0),
         support=_unit_interval,
         tails=Tails(lambda z: z, lambda z: 1.0 - z, log, mirrored(log1p)),
     ),
-    "loguniform": Family(
+    "loguniform": StandardForm(
         lambda z, a, b: -log(z) - log(_log_ratio(b, a)),
         shapes=("a", "b"),
         valid=lambda a, b: (a > 0.0) & (b > a),
@@ -204,14 +205,14 @@ CONTINUOUS = {
             lambda z, a, b: _log_ratio(b, z) / _log_ratio(b, a),
         ),
     ),
-    "expon": Family(lambda z: -z, support=_positive, tails=from_logsf(lambda z: -z)),
-    "gamma": Family(
+    "expon": StandardForm(lambda z: -z, support=_positive, tails=from_logsf(lambda z: -z)),
+    "gamma": StandardForm(
         _gamma,
         shapes=("a",),
         support=_positive,
         tails=from_probabilities(lambda z, a: gammainc(a, z), lambda z, a: gammaincc(a, z)),
     ),
-    "invgamma": Family(
+    "invgamma": StandardForm(
         lambda z, a: -(a + 1.0) * log(z) - 1.0 / z - loggamma(a),
         shapes=("a",),
         support=_positive,
@@ -220,7 +221,7 @@ CONTINUOUS = {
             lambda z, a: gammaincc(a, 1.0 / z), lambda z, a: gammainc(a, 1.0 / z)
         ),
     ),
-    "chi2": Family(
+    "chi2": StandardForm(
         lambda z, df: _gamma(0.5 * z, 0.5 * df) - LN2,
         shapes=("df",),
         support=_positive,
@@ -228,7 +229,7 @@ CONTINUOUS = {
             lambda z, df: gammainc(0.5 * df, 0.5 * z), lambda z, df: gammaincc(0.5 * df, 0.5 * z)
         ),
     ),
-    "beta": Family(
+    "beta": StandardForm(
         lambda z, a, b: xlogy(a - 1.0, z) + xlog1py(b - 1.0, -z) - log_beta(a, b),
         shapes=("a", "b"),
         support=_unit_interval,
@@ -237,42 +238,42 @@ CONTINUOUS = {
             lambda z, a, b: BORROWED["betaincc"](a, b, z),
         ),
     ),
-    "weibull_min": Family(
+    "weibull_min": StandardForm(
         lambda z, c: log(c) + xlogy(c - 1.0, z) - exp(c * log(z)),
         shapes=("c",),
         support=_positive,
         tails=from_logsf(lambda z, c: -exp(c * log(z))),
     ),
-    "pareto": Family(
+    "pareto": StandardForm(
         lambda z, b: log(b) - (b + 1.0) * log(z),
         shapes=("b",),
         support=lambda _b: (1.0, inf),
         tails=from_logsf(lambda z, b: -b * log(z)),
     ),
-    "gumbel_r": Family(lambda z: -z - exp(-z), tails=from_logcdf(lambda z: -exp(-z))),
-    "gumbel_l": Family(lambda z: z - exp(z), tails=from_logsf(lambda z: -exp(z))),
-    "genextreme": Family(
+    "gumbel_r": StandardForm(lambda z: -z - exp(-z), tails=from_logcdf(lambda z: -exp(-z))),
+    "gumbel_l": StandardForm(lambda z: z - exp(z), tails=from_logsf(lambda z: -exp(z))),
+    "genextreme": StandardForm(
         _extreme_value,
         shapes=("c",),
         valid=_finite,
         support=lambda c: (where(c < 0.0, 1.0 / c, -inf), where(c > 0.0, 1.0 / c, inf)),
         tails=from_logcdf(lambda z, c: -exp(-_deformed(z, -c))),
     ),
-    "genpareto": Family(
+    "genpareto": StandardForm(
         lambda z, c: where(c.equals(-1.0), 0.0, -(c + 1.0) * _deformed(z, c)),
         shapes=("c",),
         valid=_finite,
         support=lambda c: (0.0, where(c < 0.0, -1.0 / c, inf)),
         tails=from_logsf(lambda z, c: -_deformed(z, c)),
     ),
-    "rayleigh": Family(
+    "rayleigh": StandardForm(
         lambda z: log(z) - 0.5 * z * z,
         support=_positive,
         open_support=True,
         tails=from_logsf(lambda z: -0.5 * z * z),
     ),
-    "vonmises": Family(_von_mises, shapes=("kappa",), valid=lambda kappa: kappa >= 0.0),
-    "invgauss": Family(
+    "vonmises": StandardForm(_von_mises, shapes=("kappa",), valid=lambda kappa: kappa >= 0.0),
+    "invgauss": StandardForm(
         _inverse_gaussian,
         shapes=("mu",),
         support=_positive,

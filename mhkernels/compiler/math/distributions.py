@@ -1,7 +1,6 @@
 """Methods of scipy.stats distributions for float64 scalars in compiled code.
 
-Some call SciPy, so code loaded from a disk cache needs `special.link_symbols` first. Far in a
-tail, where SciPy takes the log of a number that has underflowed, these may still be finite.
+Far in a tail, where SciPy takes the log of a number that has underflowed, these may be finite.
 """
 
 from mhkernels.compiler.math.continuous import CONTINUOUS

@@ -1,27 +1,26 @@
 """Elementary functions of float64 scalars that vectorise inside compiled loops.
 
 They are within 2 ulp of the exact value, with or without fused multiply-add, and agree with NumPy
-at zeros, subnormals, infinities and NaN. Called from Python, they are NumPy's.
+at zeros, subnormals, infinities and NaN.
 """
 
 from math import inf, nan, pi
 
-import numpy as np
-
+from mhkernels.compiler.ir.nodes import External
 from mhkernels.compiler.math import coefficients
-from mhkernels.compiler.math.emit import (
+from mhkernels.compiler.math.expression import (
+    Expression,
     Scalar,
-    Value,
     at_least,
     at_most,
     copysign,
-    emitted,
+    fall_back,
     is_integer,
+    operation,
     polynomial,
     usually,
     where,
 )
-from mhkernels.compiler.math.external import fall_back
 
 LN2 = 0.6931471805599453
 LOG2_E = 1.4426950408889634
@@ -49,47 +48,47 @@ INTEGER_ROUNDER = 1.5 * 2.0**52
 ROUNDER = INTEGER_ROUNDER + 2 * EXPONENT_BIAS
 
 
-def _power_of_two(biased_exponent: Value) -> Value:
+def _power_of_two(biased_exponent: Expression) -> Expression:
     return (biased_exponent << SIGNIFICAND_BITS).as_float()
 
 
-def _scale(x: Value, rounded: Value) -> Value:
+def _scale(x: Expression, rounded: Expression) -> Expression:
     """x 2^k, given k + ROUNDER. Two factors reach from the subnormals to overflow."""
     half = rounded.as_bits() >> 1
     return x * _power_of_two(half) * _power_of_two(rounded.as_bits() - half)
 
 
-def _reduce_exp(x: Value) -> tuple[Value, Value, Value]:
+def _reduce_exp(x: Expression) -> tuple[Expression, Expression, Expression]:
     """Write x as k log(2) + high - low, with high exact, and return k + ROUNDER, high and low."""
     rounded = x * LOG2_E + ROUNDER
     k = rounded - ROUNDER
     return rounded, x - k * LN2_HIGH, k * LN2_LOW
 
 
-def _exp_tail(r: Value) -> Value:
+def _exp_tail(r: Expression) -> Expression:
     """exp(r) - 1 - r for a reduced argument."""
     return r * r * polynomial(r, coefficients.EXP)
 
 
-def _assemble_exp(rounded: Value, r: Value) -> Value:
+def _assemble_exp(rounded: Expression, r: Expression) -> Expression:
     return _scale(1.0 + (r + _exp_tail(r)), rounded)
 
 
-@emitted(np.exp)
-def exp(x: Value) -> Value:
+@Scalar
+def exp(x: Expression) -> Expression:
     rounded, high, low = _reduce_exp(at_most(at_least(x, -746.0), 710.0))
     return _assemble_exp(rounded, high - low)
 
 
-@emitted(np.exp2)
-def exp2(x: Value) -> Value:
+@Scalar
+def exp2(x: Expression) -> Expression:
     x = at_most(at_least(x, -1076.0), 1024.0)
     rounded = x + ROUNDER
     return _assemble_exp(rounded, (x - (rounded - ROUNDER)) * LN2)
 
 
-@emitted(np.expm1)
-def expm1(x: Value) -> Value:
+@Scalar
+def expm1(x: Expression) -> Expression:
     rounded, high, low = _reduce_exp(at_most(at_least(x, -40.0), 710.0))
     # Half of the answer, since 2^k overflows a little before exp(x) does.
     scale = _power_of_two(rounded.as_bits() - (EXPONENT_BIAS + 1))
@@ -97,76 +96,78 @@ def expm1(x: Value) -> Value:
     return where(abs(x) < 2.0**-54, x, 2.0 * half)
 
 
-def _exponent_bits(bits: Value) -> Value:
+def _exponent_bits(bits: Expression) -> Expression:
     """k, in the place of the exponent, such that the number is 2^k times 0.707 to 1.414."""
     return (bits - SQRT_HALF_BITS) & (-1 << SIGNIFICAND_BITS)
 
 
-def _reduce_log(x: Value) -> tuple[Value, Value]:
+def _reduce_log(x: Expression) -> tuple[Expression, Expression]:
     """k and f such that a positive x is exactly 2^k (1 + f)."""
     from_subnormal = (x * 2.0**54).as_bits() - (54 << SIGNIFICAND_BITS)
     bits = usually(x >= SMALLEST_NORMAL, x.as_bits(), from_subnormal)
     exponent = _exponent_bits(bits)
-    return exponent.exponent_field(), (bits - exponent).as_float() - 1.0
+    return operation("exponent", exponent), (bits - exponent).as_float() - 1.0
 
 
-def _log_shortfall(f: Value, series: tuple[float, ...]) -> Value:
+def _log_shortfall(f: Expression, series: tuple[float, ...]) -> Expression:
     """f - log(1 + f), from log(1 + f) = 2 atanh(s) and 2 s = f - s f, where s = f / (2 + f)."""
     s = f / (2.0 + f)
     z = s * s
     return s * (f - z * polynomial(z, series))
 
 
-def _assemble_log(k: Value, f: Value) -> Value:
+def _assemble_log(k: Expression, f: Expression) -> Expression:
     return k * LN2_HIGH + (f - (_log_shortfall(f, coefficients.LOG) - k * LN2_LOW))
 
 
-def _with_log_limits(x: Value, logarithm: Value) -> Value:
+def _with_log_limits(x: Expression, logarithm: Expression) -> Expression:
     """A logarithm of x, put right where x is not positive and finite."""
     ordinary = x.as_bits() - 1 < (0x7FF << SIGNIFICAND_BITS) - 1
     return usually(ordinary, logarithm, where(x.equals(0.0), -inf, where(x < 0.0, nan, x)))
 
 
-@emitted(np.log)
-def log(x: Value) -> Value:
+@Scalar
+def log(x: Expression) -> Expression:
     return _with_log_limits(x, _assemble_log(*_reduce_log(x)))
 
 
-@emitted(np.log1p)
-def log1p(x: Value) -> Value:
+@Scalar
+def log1p(x: Expression) -> Expression:
     exponent = _exponent_bits((1.0 + x).as_bits())
     # f = x / 2^k + (1 / 2^k - 1) keeps the bits of x that 1 + x drops. 4 / 2^k is never subnormal.
     four_over_scale = (((EXPONENT_BIAS + 2) << SIGNIFICAND_BITS) - exponent).as_float()
     f = (x.as_bits() - exponent).as_float() + (0.25 * four_over_scale - 1.0)
-    return _with_log_limits(1.0 + x, copysign(_assemble_log(exponent.exponent_field(), f), x))
+    return _with_log_limits(1.0 + x, copysign(_assemble_log(operation("exponent", exponent), f), x))
 
 
-@emitted(np.logaddexp)
-def logaddexp(a: Value, b: Value) -> Value:
+@Scalar
+def logaddexp(a: Expression, b: Expression) -> Expression:
     """Within 2 ulp of the larger of its two terms, which can cancel, as they do in NumPy's."""
     ratio = exp(where(a.equals(b), 0.0, -abs(a - b)))
     return at_least(a, b) + (ratio - _log_shortfall(ratio, coefficients.LOG_WIDE))
 
 
-@emitted(np.tanh)
-def tanh(x: Value) -> Value:
+@Scalar
+def tanh(x: Expression) -> Expression:
     size, z = abs(x), x * x
     near_zero = size + size * z * polynomial(z, coefficients.TANH)
     return copysign(where(size < 0.75, near_zero, 1.0 - 2.0 / (exp(2.0 * size) + 1.0)), x)
 
 
-def _leading_bits(x: Value, count: int) -> Value:
+def _leading_bits(x: Expression, count: int) -> Expression:
     """x cut short, so that products of such numbers are exact without a fused multiply-add."""
     return (x.as_bits() & (-1 << (SIGNIFICAND_BITS + 1 - count))).as_float()
 
 
-def _sum_and_error(larger: Value | float, smaller: Value) -> tuple[Value, Value]:
+def _sum_and_error(
+    larger: Expression | float, smaller: Expression
+) -> tuple[Expression, Expression]:
     """A rounded sum and exactly what the rounding lost (Dekker 1971)."""
     total = larger + smaller
     return total, (larger - total) + smaller
 
 
-def _extended_log(x: Value) -> tuple[Value, Value]:
+def _extended_log(x: Expression) -> tuple[Expression, Expression]:
     """The log of a positive x to about 63 bits, as a leading part of 26 bits and the rest."""
     k, f = _reduce_log(x)
     reciprocal = 1.0 / (2.0 + f)
@@ -188,23 +189,23 @@ def _extended_log(x: Value) -> tuple[Value, Value]:
     return leading, (total - leading) + rest
 
 
-def _log_times(x: Value, high: float, low: float) -> Value:
+def _log_times(x: Expression, high: float, low: float) -> Expression:
     """log(x) (high + low), close enough to be exact at the powers of the base."""
     leading, rest = _extended_log(x)
     return _with_log_limits(x, leading * high + (leading * low + rest * (high + low)))
 
 
-@emitted(np.log2)
-def log2(x: Value) -> Value:
+@Scalar
+def log2(x: Expression) -> Expression:
     return _log_times(x, *LOG2_E_PARTS)
 
 
-@emitted(np.log10)
-def log10(x: Value) -> Value:
+@Scalar
+def log10(x: Expression) -> Expression:
     return _log_times(x, *LOG10_E_PARTS)
 
 
-def _extended_exp(leading: Value, rest: Value) -> Value:
+def _extended_exp(leading: Expression, rest: Expression) -> Expression:
     """exp(leading + rest) for a tiny rest, close enough to be exact where the answer is a float."""
     rounded, high, low = _reduce_exp(leading)
     r, r_error = _sum_and_error(high, rest - low)
@@ -212,8 +213,8 @@ def _extended_exp(leading: Value, rest: Value) -> Value:
     return _scale(total + (error + r_error * total + _exp_tail(r)), rounded)
 
 
-@emitted(lambda x, y: np.power(x, y, dtype=float))
-def power(x: Value, y: Value) -> Value:
+@Scalar
+def power(x: Expression, y: Expression) -> Expression:
     """For a general exponent: LLVM cannot reduce this one to a square or a square root."""
     # Any larger exponent is even too, and overflows or underflows for every base but 1.
     y = at_most(at_least(y, -(2.0**70)), 2.0**70)
@@ -227,7 +228,7 @@ def power(x: Value, y: Value) -> Value:
     return where(x.equals(1.0) | y.equals(0.0), 1.0, result)
 
 
-def _sine(x: Value, quarter_turns: int) -> Value:
+def _sine(x: Expression, quarter_turns: int) -> Expression:
     """sin(x + quarter_turns pi / 2), reducing x to k pi / 2 + r as Cody and Waite (1980) do."""
     rounded = x * (2 / pi) + INTEGER_ROUNDER
     k = rounded - INTEGER_ROUNDER
@@ -242,18 +243,18 @@ def _sine(x: Value, quarter_turns: int) -> Value:
     return (size.as_bits() ^ (quadrant >> 1 << 63)).as_float()
 
 
-@emitted(np.sin)
-def sin(x: Value) -> Value:
+@Scalar
+def sin(x: Expression) -> Expression:
     reduced = where(x.equals(0.0), x, _sine(x, 0))
-    return fall_back(abs(x) > LARGEST_REDUCIBLE_ANGLE, "sin", [x], otherwise=reduced)
+    return fall_back(abs(x) > LARGEST_REDUCIBLE_ANGLE, External("sin"), x, otherwise=reduced)
 
 
-@emitted(np.cos)
-def cos(x: Value) -> Value:
-    return fall_back(abs(x) > LARGEST_REDUCIBLE_ANGLE, "cos", [x], otherwise=_sine(x, 1))
+@Scalar
+def cos(x: Expression) -> Expression:
+    return fall_back(abs(x) > LARGEST_REDUCIBLE_ANGLE, External("cos"), x, otherwise=_sine(x, 1))
 
 
 UFUNCS: dict[str, Scalar] = {
-    function.__name__: function
+    function.name: function
     for function in (exp, exp2, expm1, log, log2, log10, log1p, logaddexp, power, tanh, sin, cos)
 }

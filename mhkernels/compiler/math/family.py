@@ -3,7 +3,6 @@
 Location, scale, invalid parameters and points outside the support are handled here, once.
 """
 
-import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
@@ -12,19 +11,18 @@ from operator import and_
 from typing import Any
 
 from mhkernels.compiler.math.elementary import LN2, exp, expm1, log, log1p
-from mhkernels.compiler.math.emit import (
+from mhkernels.compiler.math.expression import (
+    Expression,
     Operand,
     Scalar,
-    Value,
-    emitted,
-    instruction,
     is_integer,
     is_nan,
+    operation,
     usually,
     where,
 )
 
-Formula = Callable[..., Any]  # From `Value`s to a `Value`.
+Formula = Callable[..., Any]  # From `Expression`s to a `Expression`.
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Tails:
 
 
 @dataclass(frozen=True)
-class Family:
+class StandardForm:
     """Formulas take the standardised point, then the shapes; `valid` and `support` the shapes."""
 
     log_density: Formula
@@ -58,14 +56,14 @@ class Family:
     tails: Tails | None = None
 
 
-def log1mexp(x: Value) -> Value:
+def log1mexp(x: Expression) -> Expression:
     """log(1 - exp(x)), switching formula where Maechler (2012) does."""
     return where(x > -LN2, log(-expm1(x)), log1p(-exp(x)))
 
 
 def from_probabilities(cdf: Formula, sf: Formula) -> Tails:
     def logarithm(own: Formula, other: Formula) -> Formula:
-        def formula(*at: Value) -> Value:
+        def formula(*at: Expression) -> Expression:
             probability = own(*at)
             return where(probability < 0.5, log(probability), log1p(-other(*at)))
 
@@ -97,7 +95,7 @@ def mirrored(formula: Formula) -> Formula:
     return lambda z, *shapes: formula(-z, *shapes)
 
 
-def distribution(name: str, family: Family, *, discrete: bool) -> Distribution:
+def distribution(name: str, family: StandardForm, *, discrete: bool) -> Distribution:
     density = "pmf" if discrete else "pdf"
     log_density = _log_mass(family) if discrete else _log_density(family)
     bodies = {"log" + density: log_density, density: lambda *at: exp(log_density(*at))}
@@ -105,26 +103,16 @@ def distribution(name: str, family: Family, *, discrete: bool) -> Distribution:
         for method, (below, above) in _TAIL_LIMITS.items():
             bodies[method] = _tail(family, getattr(family.tails, method), below, above, discrete)
     arity = len(family.shapes) + (2 if discrete else 3)
-    methods = {
-        method: emitted(_scipy_stats(name, method), f"{name}_{method}", arity)(body)
-        for method, body in bodies.items()
-    }
+    methods = {method: Scalar(body, f"{name}.{method}", arity) for method, body in bodies.items()}
     return Distribution(family.shapes, discrete, methods)
 
 
 _TAIL_LIMITS = {"cdf": (0.0, 1.0), "sf": (1.0, 0.0), "logcdf": (-inf, 0.0), "logsf": (0.0, -inf)}
 
 
-def _scipy_stats(name: str, method: str) -> Callable[..., Any]:
-    def call(*arguments: Any) -> Any:
-        return getattr(getattr(importlib.import_module("scipy.stats"), name), method)(*arguments)
-
-    return call
-
-
 def _standardise(
-    family: Family, x: Value, parameters: tuple[Value, ...]
-) -> tuple[Value, tuple[Value, ...], Value]:
+    family: StandardForm, x: Expression, parameters: tuple[Expression, ...]
+) -> tuple[Expression, tuple[Expression, ...], Expression]:
     """The standardised point, the shapes, and whether there is an answer other than NaN."""
     count = len(family.shapes)
     shapes, loc, scales = parameters[:count], parameters[count], parameters[count + 1 :]
@@ -133,13 +121,13 @@ def _standardise(
     return z, shapes, reduce(and_, [*checks, *(scale > 0.0 for scale in scales), ~is_nan(z)])
 
 
-def _inside(family: Family, z: Value, shapes: tuple[Value, ...]) -> Value:
+def _inside(family: StandardForm, z: Expression, shapes: tuple[Expression, ...]) -> Expression:
     low, high = family.support(*shapes)
     return (z > low) & (z < high) if family.open_support else ~(z < low) & ~(z > high)
 
 
-def _log_density(family: Family) -> Formula:
-    def body(x: Value, *parameters: Value) -> Value:
+def _log_density(family: StandardForm) -> Formula:
+    def body(x: Expression, *parameters: Expression) -> Expression:
         z, shapes, defined = _standardise(family, x, parameters)
         value = family.log_density(z, *shapes) - log(parameters[-1])
         return usually(defined, where(_inside(family, z, shapes), value, -inf), nan)
@@ -147,8 +135,8 @@ def _log_density(family: Family) -> Formula:
     return body
 
 
-def _log_mass(family: Family) -> Formula:
-    def body(x: Value, *parameters: Value) -> Value:
+def _log_mass(family: StandardForm) -> Formula:
+    def body(x: Expression, *parameters: Expression) -> Expression:
         k, shapes, defined = _standardise(family, x, parameters)
         possible = _inside(family, k, shapes) & is_integer(k)
         return usually(defined, where(possible, family.log_density(k, *shapes), -inf), nan)
@@ -156,11 +144,13 @@ def _log_mass(family: Family) -> Formula:
     return body
 
 
-def _tail(family: Family, formula: Formula, below: float, above: float, discrete: bool) -> Formula:
-    def body(x: Value, *parameters: Value) -> Value:
+def _tail(
+    family: StandardForm, formula: Formula, below: float, above: float, discrete: bool
+) -> Formula:
+    def body(x: Expression, *parameters: Expression) -> Expression:
         z, shapes, defined = _standardise(family, x, parameters)
         low, high = family.support(*shapes)
-        value = formula(instruction("floor", z) if discrete else z, *shapes)
+        value = formula(operation("floor", z) if discrete else z, *shapes)
         value = where(z < low if discrete else z <= low, below, where(z >= high, above, value))
         return usually(defined, value, nan)
 

@@ -1,64 +1,61 @@
 """Functions of scipy.special for float64 scalars in compiled code; `SPECIAL` lists them by name.
 
-Those in `VECTORISED` vectorise. The rest, and `betaln`, call SciPy through named symbols, which
-compiling binds: a process that loads such code from a disk cache must call `link_symbols` first.
+Those in `VECTORISED` vectorise. The rest, and `betaln`, call SciPy.
 """
 
 import math
 from math import inf
 
+from mhkernels.compiler.ir.nodes import External
 from mhkernels.compiler.math import coefficients
-from mhkernels.compiler.math.borrowed import BORROWED, link_symbols, scipy_call, scipy_special
+from mhkernels.compiler.math.borrowed import BORROWED, scipy_routine
 from mhkernels.compiler.math.elementary import exp, log, log1p, logaddexp
-from mhkernels.compiler.math.emit import (
+from mhkernels.compiler.math.expression import (
+    Expression,
     Operand,
     Scalar,
-    Value,
     at_least,
     at_most,
     copysign,
-    emitted,
+    fall_back,
     is_nan,
     polynomial,
     where,
 )
-from mhkernels.compiler.math.external import fall_back
-
-__all__ = ["SPECIAL", "link_symbols"]
 
 LOG_PI = math.log(math.pi)
 LOG_SQRT_2PI = 0.9189385332046728
 SQRT_HALF = math.sqrt(0.5)
 
 
-@emitted(scipy_special("expit"))
-def expit(x: Value) -> Value:
+@Scalar
+def expit(x: Expression) -> Expression:
     return 1.0 / (1.0 + exp(-x))
 
 
-@emitted(scipy_special("log_expit"))
-def log_expit(x: Value) -> Value:
+@Scalar
+def log_expit(x: Expression) -> Expression:
     return -logaddexp(-x, 0.0)
 
 
-@emitted(scipy_special("logit"))
-def logit(p: Value) -> Value:
+@Scalar
+def logit(p: Expression) -> Expression:
     # The odds round away the answer near one half, and the odds less 1 do so near zero.
     return where(p < 0.25, log(p / (1.0 - p)), log1p((2.0 * p - 1.0) / (1.0 - p)))
 
 
-@emitted(scipy_special("xlogy"))
-def xlogy(x: Value, y: Value) -> Value:
+@Scalar
+def xlogy(x: Expression, y: Expression) -> Expression:
     return where(x.equals(0.0) & ~is_nan(y), 0.0, x * log(y))
 
 
-@emitted(scipy_special("xlog1py"))
-def xlog1py(x: Value, y: Value) -> Value:
+@Scalar
+def xlog1py(x: Expression, y: Expression) -> Expression:
     return where(x.equals(0.0) & ~is_nan(y), 0.0, x * log1p(y))
 
 
-@emitted(scipy_special("loggamma"))
-def loggamma(x: Value) -> Value:
+@Scalar
+def loggamma(x: Expression) -> Expression:
     """NaN below zero, which makes it cheaper than `gammaln`."""
     small, large = x < 1.0, x >= 4.0
     # One log and one division serve all three ranges.
@@ -73,17 +70,17 @@ def loggamma(x: Value) -> Value:
     return where(large, stirling, moderate)
 
 
-@emitted(scipy_special("gammaln"))
-def gammaln(x: Value) -> Value:
+@Scalar
+def gammaln(x: Expression) -> Expression:
     # SciPy gives -inf at -inf, where C gives +inf.
     negative = (x < 0.0) & (x > -inf)
-    return fall_back(negative, "lgamma", [x], otherwise=where(x < 0.0, x, loggamma(x)))
+    return fall_back(negative, External("lgamma"), x, otherwise=where(x < 0.0, x, loggamma(x)))
 
 
-def log_rising(x: Value, n: Operand) -> Value:
+def log_rising(x: Expression, n: Operand) -> Expression:
     """log(gamma(x + n) / gamma(x)), without the cancellation of a large x."""
 
-    def correction(at: Value) -> Value:
+    def correction(at: Expression) -> Expression:
         inverse = 1.0 / at
         return inverse * (1 / 12 - inverse * inverse * (1 / 360))
 
@@ -92,61 +89,61 @@ def log_rising(x: Value, n: Operand) -> Value:
     return where((x > 100.0) & (end > 100.0), stirling, loggamma(end) - loggamma(x))
 
 
-def log_beta(a: Value, b: Value) -> Value:
+def log_beta(a: Expression, b: Expression) -> Expression:
     """`betaln` for positive arguments."""
     smaller = at_most(a, b)
     return loggamma(smaller) - log_rising(at_least(b, a), smaller)
 
 
-@emitted(scipy_special("betaln"))
-def betaln(a: Value, b: Value) -> Value:
+@Scalar
+def betaln(a: Expression, b: Expression) -> Expression:
     ordinary = (a > 0.0) & (b > 0.0) & (a + b < 1e300)
-    return fall_back(~ordinary, *scipy_call("betaln", a, b), otherwise=log_beta(a, b))
+    return fall_back(~ordinary, scipy_routine("betaln"), a, b, otherwise=log_beta(a, b))
 
 
-@emitted(scipy_special("factorial"))
-def factorial(n: Value) -> Value:
+@Scalar
+def factorial(n: Expression) -> Expression:
     return where(n < 0.0, 0.0, BORROWED["gamma"](n + 1.0))
 
 
-def _positive_erfcx(x: Value) -> Value:
+def _positive_erfcx(x: Expression) -> Expression:
     inverse = 1.0 / (x + 4.0)
     return inverse * polynomial(1.0 - 8.0 * inverse, coefficients.ERFCX)
 
 
-def erf_near_zero(x: Value) -> Value:
+def erf_near_zero(x: Expression) -> Expression:
     """For |x| <= 0.75."""
     return x * polynomial(x * x, coefficients.ERF)
 
 
-def _positive_erfc(x: Value) -> Value:
+def _positive_erfc(x: Expression) -> Expression:
     return exp(-(x * x)) * _positive_erfcx(x)
 
 
-@emitted(scipy_special("erf"))
-def erf(x: Value) -> Value:
+@Scalar
+def erf(x: Expression) -> Expression:
     return where(abs(x) < 0.75, erf_near_zero(x), copysign(1.0 - _positive_erfc(abs(x)), x))
 
 
-@emitted(scipy_special("erfc"))
-def erfc(x: Value) -> Value:
+@Scalar
+def erfc(x: Expression) -> Expression:
     tail = _positive_erfc(abs(x))
     return where(abs(x) < 0.75, 1.0 - erf_near_zero(x), where(x < 0.0, 2.0 - tail, tail))
 
 
-@emitted(scipy_special("erfcx"))
-def erfcx(x: Value) -> Value:
+@Scalar
+def erfcx(x: Expression) -> Expression:
     positive = _positive_erfcx(abs(x))
     return where(x < 0.0, 2.0 * exp(x * x) - positive, positive)
 
 
-@emitted(scipy_special("ndtr"))
-def ndtr(x: Value) -> Value:
+@Scalar
+def ndtr(x: Expression) -> Expression:
     return 0.5 * erfc(-SQRT_HALF * x)
 
 
-@emitted(scipy_special("log_ndtr"))
-def log_ndtr(x: Value) -> Value:
+@Scalar
+def log_ndtr(x: Expression) -> Expression:
     log_kernel = -0.5 * x * x
     scaled_tail = 0.5 * _positive_erfcx(SQRT_HALF * abs(x))
     # One log serves both sides. On the right it is log1p(-tail), by adding what 1 - tail drops.
@@ -163,7 +160,7 @@ VECTORISED = (
 )
 SPECIAL: dict[str, Scalar] = {
     **BORROWED,
-    **{function.__name__: function for function in VECTORISED},
+    **{function.name: function for function in VECTORISED},
     "digamma": BORROWED["psi"],
     "factorial": factorial,
 }

@@ -5,31 +5,49 @@ import re
 from functools import cache
 
 import mpmath
-import numba
 import numpy as np
+
+from mhkernels.compiler.backend import machine
+from mhkernels.compiler.backend.emitter import procedure_module
+from mhkernels.compiler.ir.builder import ZERO, ProcedureBuilder, integer
+from mhkernels.compiler.ir.nodes import Buffer, Procedure
+from mhkernels.target.abi import CALLBACK
+
+WIDTH = 512
+
+
+def loop_text(function):
+    """A procedure whose point holds WIDTH values of each argument in turn."""
+    builder = ProcedureBuilder(Procedure())
+    point, row = Buffer("f", "point", function.arity * WIDTH), Buffer("f", "row", WIDTH)
+    with builder.loop(ZERO, integer(WIDTH), "rolled") as index:
+        places = [builder.compute("add", index, integer(k * WIDTH)) for k in range(function.arity)]
+        arguments = [builder.load(point, place) for place in places]
+        builder.store(row, index, builder.call(function.function, *arguments))
+    builder.finish()
+    return procedure_module(builder.procedure, cheap_masks=False)
 
 
 @cache
-def loop(function, arity, **options):
-    scope = {"function": function}
-    call = ", ".join(f"arguments[{row}, i]" for row in range(arity))
-    exec(f"def fill(arguments, out):\n for i in range(len(out)): out[i] = function({call})", scope)
-    compile_loop = numba.njit("void(float64[:, ::1], float64[::1])", _nrt=False, **options)
-    return compile_loop(scope["fill"])
+def loaded(function):
+    return machine.Machine(machine.object_code(loop_text(function)))
 
 
-def compiled(function, *arguments, **options):
+def compiled(function, *arguments):
     """The function's compiled value at each of the broadcast arguments."""
     stacked = np.array(np.broadcast_arrays(*map(np.atleast_1d, arguments)), dtype=float)
-    out = np.empty(stacked.shape[1])
-    loop(function, len(arguments), **options)(stacked, out)
-    return out
+    count = stacked.shape[1]
+    padded = np.pad(stacked, [(0, 0), (0, -count % WIDTH)], mode="edge")
+    points = padded.reshape(len(arguments), -1, WIDTH).transpose(1, 0, 2).copy()
+    rows = np.empty((len(points), WIDTH))
+    run = CALLBACK(loaded(function).address)
+    assert run(None, points.ctypes.data, len(points), rows.ctypes.data) == len(points)
+    return rows.ravel()[:count]
 
 
-def is_vectorised(function, arity):
-    dispatcher = loop(function, arity)
-    code = dispatcher.inspect_llvm(dispatcher.signatures[0])
-    return re.search(r"fmul [a-z ]*<\d+ x double>", code) is not None
+def is_vectorised(function):
+    with machine.optimised(loop_text(function)) as (module, _):
+        return re.search(r"fmul [a-z ]*<\d+ x double>", str(module)) is not None
 
 
 def combinations(*values):

@@ -90,10 +90,6 @@ def test_agrees_with_scipy(name, data):
         assert_is_scipys(name, loc + scale * points, *shapes, loc, scale)
 
 
-def test_python_gets_scipys_answer():
-    assert DISTRIBUTIONS["t"].methods["logpdf"](1.0, 4.0, 0.5, 2.0) == stats.t.logpdf(1, 4, 0.5, 2)
-
-
 def test_a_log_density_stays_finite_where_the_density_underflows():
     logpdf = DISTRIBUTIONS["laplace"].methods["logpdf"]
     assert compiled(logpdf, 1000, 0, 1)[0] == pytest.approx(-1000 - np.log(2))
@@ -102,5 +98,4 @@ def test_a_log_density_stays_finite_where_the_density_underflows():
 @pytest.mark.parametrize("name", ["norm", "t", "gamma", "beta", "poisson", "nbinom", "binom"])
 def test_common_likelihoods_vectorise(name):
     distribution = DISTRIBUTIONS[name]
-    method, others = ("logpmf", 2) if distribution.discrete else ("logpdf", 3)
-    assert is_vectorised(distribution.methods[method], len(distribution.shapes) + others)
+    assert is_vectorised(distribution.methods["logpmf" if distribution.discrete else "logpdf"])

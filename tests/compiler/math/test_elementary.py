@@ -4,12 +4,12 @@ import sys
 from pathlib import Path
 
 import mpmath
-import numba
 import numpy as np
 import pytest
 
 from mhkernels.compiler.math import coefficients
-from mhkernels.compiler.math.elementary import UFUNCS, exp, log, logaddexp, power
+from mhkernels.compiler.math.elementary import UFUNCS, exp, logaddexp, power
+from mhkernels.compiler.math.expression import Scalar
 
 from . import derive
 from .loops import combinations, compiled, is_vectorised, ulp_errors
@@ -113,30 +113,15 @@ def test_edges_are_numpys(name):
     np.testing.assert_allclose(actual[~cancels], expected[~cancels], rtol=1e-15, atol=5e-324)
     number = ~np.isnan(expected)
     assert np.array_equal(np.signbit(actual[number]), np.signbit(expected[number]))
-    np.testing.assert_array_equal(UFUNCS[name](*arguments), expected)
 
 
 @pytest.mark.parametrize("name", UFUNCS)
 def test_loops_vectorise(name):
-    assert is_vectorised(UFUNCS[name], getattr(np, name).nin)
-
-
-def test_a_callers_fastmath_does_not_reach_inside():
-    for name in ("exp", "log1p"):
-        exact, x = EXACT[name]
-        assert ulp_errors(compiled(UFUNCS[name], x, fastmath=True), exact, x).max() < 2
+    assert is_vectorised(UFUNCS[name])
 
 
 def test_an_overflow_is_not_fused_away():
-    difference = numba.njit(fastmath={"contract"})(lambda x, y: exp(x) - y)
-    assert np.isnan(difference(710.0, np.inf))
-
-
-def test_other_real_types_are_cast_and_nothing_raises():
-    function = numba.njit(error_model="python")(lambda *x: (log(x[0]), log(x[1]), log(x[2])))
-    assert function(0, True, np.float32(2)) == (-np.inf, 0.0, np.log(2.0))
-    with pytest.raises(numba.TypingError):
-        numba.njit(lambda x: log(x))(1j)
+    assert np.isnan(compiled(Scalar(lambda x, y: exp(x) - y, "difference"), 710.0, np.inf))
 
 
 @pytest.mark.parametrize("name", derive.FITS)

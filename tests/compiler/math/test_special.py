@@ -1,28 +1,33 @@
-import os
 import re
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import mpmath
-import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special
 
-from mhkernels.compiler.math.borrowed import ARITIES, BORROWED
+import mhkernels.compiler.build  # noqa: F401  (It fills the registry.)
+from mhkernels.compiler.backend import machine
+from mhkernels.compiler.backend.emitter import procedure_module
+from mhkernels.compiler.backend.linking import link_symbols
+from mhkernels.compiler.frontend.entry import translate
+from mhkernels.compiler.math.borrowed import BORROWED
 from mhkernels.compiler.math.elementary import sin
+from mhkernels.compiler.math.expression import Scalar
 from mhkernels.compiler.math.special import SPECIAL, VECTORISED
+from mhkernels.compiler.task import Task
+from tests.compiler.harness import VALUE, vector_call
 
 from .loops import combinations, compiled, is_vectorised, ulp_errors
 
 RNG = np.random.default_rng(0)
 MAGNITUDES = [0, 1e-300, 1e-20, 0.3, 0.5, 0.75, 1, 2, 2.5, 4, 7, 26, 37, 150.5, 1e5, 1e15 + 0.5]
 EDGES = [*MAGNITUDES, *np.negative(MAGNITUDES), 1e308, -1e308, np.inf, -np.inf, np.nan]
-OWN = [function.__name__ for function in VECTORISED]
+OWN = [function.name for function in VECTORISED]
 
 
 def assert_is_scipys(name, *arguments, atol=0.0):
@@ -79,25 +84,24 @@ def test_close_to_exact(name, exact, low, high, ulp):
 
 @pytest.mark.parametrize("name", OWN)
 def test_loops_vectorise(name):
-    assert is_vectorised(SPECIAL[name], getattr(special, name).nin)
+    assert is_vectorised(SPECIAL[name])
 
 
 def test_a_loop_with_several_fallbacks_vectorises_through_a_helper():
     gammaln, betaln = SPECIAL["gammaln"], SPECIAL["betaln"]
-    helper = numba.njit(forceinline=True)(lambda x: gammaln(x) + sin(x) + betaln(x, 2))
+    helper = Scalar(lambda x: gammaln(x) + sin(x) + betaln(x, 2), "helper")
     x = np.r_[np.linspace(-3.3, 9, 60), 1e9]
     expected = special.gammaln(x) + np.sin(x) + special.betaln(x, 2)
     np.testing.assert_allclose(compiled(helper, x), expected, rtol=1e-12)
-    assert is_vectorised(helper, 1)
+    assert is_vectorised(helper)
 
 
-def test_each_borrowed_function_is_the_one_of_its_name():
-    arities = {name: ARITIES[name] for name in BORROWED}
-    calls = ", ".join(f"{name}({', '.join('abcd'[:arity])})" for name, arity in arities.items())
-    every = numba.njit(eval(f"lambda a, b, c, d: [{calls}]", dict(BORROWED)))
-    for point in [(0.3, 0.6, 0.8, 0.1), (2.5, 1.5, 0.4, -0.5), (-1.0, np.nan, 2.0, 0.0)]:
-        expected = [getattr(special, name)(*point[:arity]) for name, arity in arities.items()]
-        np.testing.assert_allclose(every(*point), expected, rtol=1e-13)
+@pytest.mark.parametrize("name", BORROWED)
+def test_each_borrowed_function_is_the_one_of_its_name(name):
+    points = np.array([(0.3, 0.6, 0.8, 0.1), (2.5, 1.5, 0.4, -0.5), (-1.0, np.nan, 2.0, 0.0)])
+    arguments = points.T[: BORROWED[name].arity]
+    expected = getattr(special, name)(*arguments)
+    np.testing.assert_allclose(compiled(BORROWED[name], *arguments), expected, rtol=1e-13)
 
 
 def test_factorial_and_digamma():
@@ -105,52 +109,37 @@ def test_factorial_and_digamma():
         assert_is_scipys(name, np.array([-1, -0.5, 0, 1, 2.5, 20, 171, np.nan]))
 
 
-def test_python_gets_scipys_answer():
-    assert SPECIAL["gammaln"](0.3) == special.gammaln(0.3)
-
-
 def test_work_on_a_fixed_argument_leaves_the_loop():
-    gammaln, i0e = SPECIAL["gammaln"], SPECIAL["i0e"]
+    def shifted(x, y):
+        total = 0.0
+        for value in y:
+            total += value + special.gammaln(x[0]) * special.i0e(x[0])
+        return total
 
-    @numba.njit
-    def shift(x, fixed):
-        for i in range(len(x)):
-            x[i] += gammaln(fixed) * i0e(fixed)
-
-    shift(np.zeros(3), 2.5)
-    code = shift.inspect_llvm(shift.signatures[0])
-    assert re.search(r"fadd [a-z ]*<\d+ x double>", code)
-    assert not re.search(r"fdiv [a-z ]*<\d+ x double>", code)
+    procedure, *_ = translate(Task(vector_call(shifted, 1, np.ones(100)), VALUE))
+    with machine.optimised(procedure_module(procedure, False)) as (module, _):
+        loops = [b for b in map(str, module.get_function("point").blocks) if _repeats_itself(b)]
+    assert loops and not any("fdiv" in block or "call" in block for block in loops)
 
 
-def test_cached_code_runs_in_another_process_and_scipy_loads_only_when_needed(tmp_path):
-    script = tmp_path / "script.py"
-    script.write_text(
-        textwrap.dedent("""
-        import pathlib, sys
-        import numba
-        import mhkernels.compiler.math.distributions
-        from mhkernels.compiler.math.special import SPECIAL, link_symbols
+def _repeats_itself(block):
+    label = re.match(r"\s*([\w.]+):", block)
+    return label and re.search(rf"label %{re.escape(label[1])}\b(?!\.)", block)
+
+
+def test_scipy_loads_only_for_code_that_calls_it():
+    script = """if True:
+        import sys
+        from mhkernels.compiler.backend.linking import link_symbols
 
         link_symbols(b"code that does not call it")
         assert "scipy.special" not in sys.modules
-        for file in pathlib.Path("cache").rglob("*.nbc"):
-            link_symbols(file.read_bytes())
-        i0, gammaln, betaln = SPECIAL["i0"], SPECIAL["gammaln"], SPECIAL["betaln"]
+        link_symbols(b"\\0mhkernels_scipy_i0\\0")
+        assert "scipy.special" in sys.modules
+        """
+    subprocess.check_call([sys.executable, "-c", script], cwd=Path(__file__).parents[3])
 
-        @numba.njit(cache=True)
-        def function(x):
-            return i0(x) + gammaln(-x) + betaln(-x, 1)
 
-        print(function(1.5), len(function.stats.cache_hits))
-        """)
-    )
-    environment = {
-        **os.environ,
-        "PYTHONPATH": str(Path(__file__).parents[3]),
-        "NUMBA_CACHE_DIR": str(tmp_path / "cache"),
-    }
-    expected = special.i0(1.5) + special.gammaln(-1.5) + special.betaln(-1.5, 1)
-    for hits in (0, 1):
-        output = subprocess.check_output([sys.executable, script], cwd=tmp_path, env=environment)
-        assert list(map(float, output.split())) == pytest.approx([expected, hits])
+def test_a_function_that_scipy_lacks_is_refused_before_it_can_crash():
+    with pytest.raises(NotImplementedError, match="no_such"):
+        link_symbols(b"\0mhkernels_scipy_no_such\0")

@@ -1,0 +1,1 @@
+"""From the intermediate representation to machine code, through LLVM."""

@@ -1,0 +1,48 @@
+"""Takes a task through the front end, the passes and the back end."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mhkernels.compiler import library  # noqa: F401  (It fills the registry, as `rules` does.)
+from mhkernels.compiler.backend import machine
+from mhkernels.compiler.backend.emitter import procedure_module
+from mhkernels.compiler.frontend import rules  # noqa: F401
+from mhkernels.compiler.frontend.entry import translate
+from mhkernels.compiler.ir.nodes import Procedure
+from mhkernels.compiler.ir.passes import optimise
+from mhkernels.compiler.ir.printing import as_text
+from mhkernels.compiler.recipe import Recipe, Snapshot
+from mhkernels.compiler.store import Variant
+from mhkernels.compiler.task import Task
+from mhkernels.support.watch import current, in_background
+from mhkernels.target.call import Call, Slot
+from mhkernels.target.output import Output
+
+
+def build(task: Task) -> tuple[Variant, Snapshot]:
+    """The variant to keep, and today's data for it."""
+    procedure, recipe, snapshot = current().run(lambda: _optimised(task))
+    cheap_masks = "+avx512f" in machine.processor()[1]
+    code = in_background(lambda: _object_code(procedure_module(procedure, cheap_masks)))
+    return Variant(recipe, code), snapshot
+
+
+def ir_text(function: Callable[..., Any], point: ArrayLike, *args: Any) -> str:
+    """The IR of `function(point, *args)` after the passes, for debugging."""
+    call = Call(function, (Slot("x", 0, np.shape(point)), *args))
+    return as_text(_optimised(Task(call, Output()))[0])
+
+
+def _optimised(task: Task) -> tuple[Procedure, Recipe, Snapshot]:
+    procedure, recipe, snapshot = translate(task)
+    optimise(procedure)
+    return procedure, recipe, snapshot
+
+
+@lru_cache(maxsize=16)  # Different recipes often lead to the same code.
+def _object_code(text: str) -> bytes:
+    return machine.object_code(text)
