@@ -13,7 +13,7 @@ from mhkernels.optimize.climb import climb
 from mhkernels.optimize.derivatives import Objective, coarse_differences, values_at
 from mhkernels.optimize.newton import Iterate, axis_frame, room
 from mhkernels.support.arrays import Bools, Floats, Ints
-from mhkernels.support.covariance import invert, log_determinant, row_norms, triangular
+from mhkernels.support.covariance import invert, log_determinant, triangular
 from mhkernels.target.parameters.circular import shortest
 from mhkernels.warmup.counted import OutOfBudget
 
@@ -42,6 +42,10 @@ class Mode:
     def inverse(self) -> Floats:
         return invert(self.factor)
 
+    @property
+    def sd(self) -> Floats:
+        return np.asarray(np.linalg.norm(self.factor, axis=1))
+
     @cached_property
     def log_mass(self) -> float:
         """The log of the peak's mass, up to a constant that all modes share."""
@@ -53,7 +57,7 @@ class Mode:
 
     def radius(self, positions: Floats) -> Floats:
         """The squared Mahalanobis distance of each position."""
-        return row_norms(self.way_to(positions)[:, self.on] @ self.inverse.T) ** 2
+        return np.asarray(np.sum((self.way_to(positions)[:, self.on] @ self.inverse.T) ** 2, 1))
 
 
 def nearest(modes: Sequence[Mode], positions: Floats) -> Ints:
@@ -99,7 +103,7 @@ class Search:
             self._climb(starts[highest], values[first][highest], np.diag(steps))
             quiet = 0
             for _ in range(MOST_ROUNDS if disperse else 0):
-                if not self.modes or row_norms(self.modes[0].factor).max() > WIDEST / 1e10:
+                if not self.modes or self.modes[0].sd.max() > WIDEST / 1e10:
                     break
                 before = self._peaks()
                 self._climb(*self._dispersed(starts), self.modes[0].factor)
@@ -125,12 +129,11 @@ class Search:
         """
         best, space, on, rng = self.modes[0], self.space, self.on, self.rng
         pairs = int(np.clip(30 // len(on), 3, 10))
-        sd = row_norms(best.factor)
         travelled = abs(starts[0] - best.position)[on]
-        free_reach = np.maximum(2 * np.maximum(travelled, abs(best.position[on])), 30 * sd)
+        free_reach = np.maximum(2 * np.maximum(travelled, abs(best.position[on])), 30 * best.sd)
         reach = np.where(space.kind[on] == FREE, free_reach, LOG_REACH)
         reach = np.minimum(reach, 2 * self._widest[on])
-        near = np.minimum(4 * sd, reach)
+        near = np.minimum(4 * best.sd, reach)
         # Random points in many dimensions are all far away, so those need not start so near.
         progress = np.linspace(1 - 1 / np.sqrt(len(on)), 1, pairs)[:, None]
         offsets = near * (reach / near) ** progress * rng.standard_normal((pairs, len(on)))

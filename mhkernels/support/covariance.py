@@ -29,8 +29,4 @@ def conditional(factor: Floats, keep: Ints) -> Floats:
     return triangular(invert(triangular(invert(factor)[:, keep].T)).T)
 
 
-def row_norms(matrix: Floats) -> Floats:
-    return np.asarray(np.sqrt(np.einsum("...j,...j->...", matrix, matrix)))
-
-
 log_sum_exp, normalised = logspace.log_sum_exp, logspace.softmax  # as run/ imports them

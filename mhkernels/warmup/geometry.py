@@ -8,7 +8,7 @@ from mhkernels.engine.program import Colour
 from mhkernels.kernels.state import INTEGER, Space
 from mhkernels.optimize.search import Mode, nearest
 from mhkernels.support.arrays import Floats, Ints
-from mhkernels.support.covariance import conditional, invert, row_norms, triangular
+from mhkernels.support.covariance import conditional, invert, triangular
 from mhkernels.support.logspace import softmax
 from mhkernels.target.parameters.circular import unrolled
 from mhkernels.warmup.fitted.em import LatentSample, MixtureFit
@@ -64,10 +64,10 @@ class Geometry:
         zeros = np.zeros(len(dense))
         self._local = Mixture.single(zeros, factors[0], dof[0], period=zeros)
         self.sd = np.ones(len(start))
-        self.sd[dense] = row_norms(factors[0])
+        self.sd[dense] = np.linalg.norm(factors[0], axis=1)
         self.reach = np.array([np.full(len(start), -np.inf), np.full(len(start), np.inf)])
         if self.modes:
-            margin = REACH * row_norms(self._laplace.factor)
+            margin = REACH * np.linalg.norm(self._laplace.factor, axis=2)
             self.reach[0, dense] = (self._laplace.mean - margin).min(axis=0)
             self.reach[1, dense] = (self._laplace.mean + margin).max(axis=0)
 
@@ -88,7 +88,7 @@ class Geometry:
     def site_sd(self, on: Ints) -> Floats:
         """Each coordinate's standard deviation given all the others, as far as is known."""
         sd = self.sd.copy()
-        sd[self.dense] = 1 / row_norms(invert(self._local.factor[0]).T)
+        sd[self.dense] = 1 / np.linalg.norm(invert(self._local.factor[0]), axis=0)
         return sd[on]
 
     def fitted(self, on: Ints) -> Fitted:
@@ -174,7 +174,7 @@ def _negligible(mode: Mode, best: Mode) -> bool:
 
 def _reshaped(local: Mixture, data: LatentSample, sd: Floats) -> Mixture:
     """The local shape after one cautious EM step, with any width that is far off reset first."""
-    ratio = sd / row_norms(local.factor[0])
+    ratio = sd / np.linalg.norm(local.factor[0], axis=1)
     factor = local.factor * np.where(abs(np.log(ratio)) > 3, ratio, 1.0)[:, None]
     try:
         stepped = MixtureFit(replace(local, factor=factor), data).step(cautious=True).mixture

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mhkernels.support.arrays import Floats, Ints
-from mhkernels.support.covariance import invert, row_norms, triangular
+from mhkernels.support.covariance import invert, triangular
 from mhkernels.target.parameters.circular import unrolled
 from mhkernels.warmup.fitted.em import LatentSample, MixtureFit
 from mhkernels.warmup.fitted.mixture import Mixture
@@ -123,8 +123,8 @@ def _warped(every: Ints, period: Floats, sample: Sample, scouts: Floats) -> Cand
     x = heavy.columns(on)
     mean, factor = moments(x, heavy.weights)
     inverse, centred = invert(factor), x - mean[:, None]
-    residuals = (inverse / row_norms(inverse.T)).T @ (inverse @ centred)
-    standard = centred / row_norms(factor)[:, None]
+    residuals = (inverse / np.linalg.norm(inverse, axis=0)).T @ (inverse @ centred)
+    standard = centred / np.linalg.norm(factor, axis=1, keepdims=True)
     scores = driver_scores(standard, residuals, heavy.weights, heavy.size)
     ranked = np.argsort(-scores)
     drivers = int(np.sum(scores > max(WORTHWHILE, scores.max() / 20)))
