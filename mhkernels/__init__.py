@@ -11,7 +11,7 @@ from mhkernels.exceptions import (
     DataWarning,
     DensityWarning,
 )
-from mhkernels.support.moved import MovedModules
+from mhkernels.moved import MovedModules
 from mhkernels.target.parameters.constraints import Integer, Ordered, Periodic, Simplex
 
 if TYPE_CHECKING:

@@ -1,5 +1,6 @@
 """The result of sampling."""
 
+import contextlib
 import html
 import os
 from collections.abc import Callable
@@ -11,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mhkernels.engine.chains import check_size
-from mhkernels.kernels.state import ACCEPTED, INTEGER
-from mhkernels.run.job import Job, loading
+from mhkernels.kernels.state import ACCEPTED
+from mhkernels.run.job import Job, load_job
 from mhkernels.run.record import Goal, Run
-from mhkernels.run.session import aimed, conduct, judged
+from mhkernels.run.session import execute, with_verdict
 from mhkernels.run.verdict import terms_tip
 from mhkernels.support import checks
 from mhkernels.support.arrays import Bools, Floats
@@ -22,7 +23,7 @@ from mhkernels.support.watch import Watch
 from mhkernels.target.failures import Failure
 from mhkernels.target.limits import Limits
 from mhkernels.target.model import Density, as_args
-from mhkernels.target.parameters.layout import Layout, Names
+from mhkernels.target.parameters.layout import Names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,8 +41,10 @@ class Fit:
     """Draws from `mh.sample`, with what is known about them. It never changes."""
 
     def __init__(self, run: Run, job: Job | None = None) -> None:
-        if "findings" not in vars(run):
-            run = import_module("mhkernels.run.storage.pickles").migrated(run)
+        if not isinstance(run, Run):  # a pickle of release 0.1.0
+            from mhkernels.run.storage.pickles import migrated
+
+            run = migrated(run)
         self._run, self._job = run, job
         self._summaries: dict[float, pd.DataFrame] = {}
 
@@ -69,12 +72,12 @@ class Fit:
     @property
     def derived(self) -> dict[str, Floats]:
         """Each derived quantity, as (chains, draws, *shape)."""
-        return {name: self[name] for name in self._run.derived.shapes}
+        return {name: self[name] for name in self._run.results.derived.shapes}
 
     @property
     def start(self) -> Floats:
         """(chains, d): where each chain stood before its first kept draw."""
-        return self._run.before
+        return self._run.results.before
 
     @property
     def accepted(self) -> Bools:
@@ -94,25 +97,25 @@ class Fit:
     @property
     def failures(self) -> dict[str, Failure]:
         """By "NaN" or an exception's name: how often the function failed, and an example point."""
-        return dict(self._run.failures)
+        return dict(self._run.tally.failures)
 
     @property
     def evaluations(self) -> int:
         """At how many points the function was evaluated, in all phases."""
-        return self._run.evaluations
+        return self._run.tally.evaluations
 
     @property
     def compiled(self) -> bool:
-        return self._run.compiled
+        return self._run.tally.compiled
 
     @property
     def converged(self) -> bool:
-        return not self._run.problems
+        return not self._run.results.problems
 
     @property
     def problems(self) -> list[str]:
         """Why the fit has not converged, and what to do."""
-        return list(self._run.problems)
+        return list(self._run.results.problems)
 
     @property
     def seed(self) -> int:
@@ -120,13 +123,7 @@ class Fit:
 
     def __getitem__(self, name: str) -> Any:
         """A parameter, label or derived quantity, as (chains, draws, *shape)."""
-        run = self._run
-        columns = Layout({**run.layout.shapes, **run.derived.shapes}).columns(name, "fit[name]")
-        d = len(run.space.kind)
-        if columns.size and columns.min() >= d:
-            return _columns(run.rows.values, columns - d + 1)
-        values = _columns(self.draws, columns)
-        return values.astype(np.int64) if np.all(run.space.kind[columns] == INTEGER) else values
+        return self._run.named(name)
 
     def select(self, names: Names) -> list[int]:
         """The columns of `draws` that a name, a label or a list of them stands for."""
@@ -152,11 +149,8 @@ class Fit:
 
     def discard(self, n: int) -> "Fit":
         """The fit without the first `n` draws of each chain, judged afresh."""
-        run = self._run
-        first = run.first + checks.count("n", n, least=0, most=run.kept - run.first - 1)
-        before = run.trace.draws[:, first - 1].copy() if first > run.first else run.before
-        run = judged(replace(run, first=first, before=before, may_restart=False))
-        return self._like(run, self._job)
+        n = checks.count("n", n, least=0, most=self._run.length - 1)
+        return self._like(with_verdict(self._run.without_first(n)), self._job)
 
     def extend(
         self,
@@ -176,15 +170,16 @@ class Fit:
         `vectorized`, `pool` and `threads` that it needs, and `moves` if they held a `Proposal`.
         `max_evaluations` counts the evaluations already made.
         """
-        run, limits = self._run.fork(), Limits(max_evaluations, timeout, progress)
+        run, limits = self._run.fork().keeping_draws(), Limits(max_evaluations, timeout, progress)
         if draws is not None and ess is not None:
             raise ValueError("extend takes draws or ess, not both")
         if draws is not None:
-            run = aimed(run, Goal(run.goal.ess, run.kept + checks.count("draws", draws)))
-            check_size(len(self.draws), run.goal.draws or 1, *(a.shape[2] for a in run.trace))
+            run = run.with_goal(Goal(run.goal.ess, run.results.kept + checks.count("draws", draws)))
+            check_size(
+                len(self.draws), run.goal.draws or 1, *(a.shape[2] for a in run.results.trace)
+            )
         elif ess is not None:
-            run = aimed(run, Goal(checks.positive("ess", ess), None))
-        run.may_restart &= run.kept == 0
+            run = run.with_goal(Goal(checks.positive("ess", ess), None))
         fit = produce(_job_for(run, self._job, log_density, function), run, limits, checkpoint)
         return self._like(fit._run, fit._job)
 
@@ -200,10 +195,15 @@ class Fit:
 
         run = self._run
         job = _job_for(run, self._job, log_density, function)
-        if run.problems:
-            raise ValueError("log_normalizer needs a converged fit. " + " ".join(run.problems))
-        with Watch(run.layout.describe), loading(job, run) as loaded:
-            return log_normalizer(run, loaded.model)
+        if run.results.problems:
+            raise ValueError(
+                "log_normalizer needs a converged fit. " + " ".join(run.results.problems)
+            )
+        with (
+            Watch(run.layout.describe),
+            contextlib.closing(load_job(job, run.settings.start, run.space)) as loaded,
+        ):
+            return log_normalizer(loaded.adopt(run), loaded)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz file, which `mh.load` reopens."""
@@ -284,14 +284,6 @@ def _plots() -> ModuleType:
     return import_module("mhkernels.plots")
 
 
-def _columns(array: Floats, columns: Any) -> Floats:
-    """A view where the columns are neighbours."""
-    flat = columns.ravel()
-    if flat.size and np.all(np.diff(flat) == 1):
-        return array[..., flat[0] : flat[-1] + 1].reshape(*array.shape[:2], *columns.shape)
-    return np.asarray(array[..., columns])
-
-
 def _job_for(run: Run, job: Job | None, function: Any, given: dict[str, Any]) -> Job:
     """The fit's own job, with whatever is passed again."""
     if job is None and function is None:
@@ -305,7 +297,7 @@ def _job_for(run: Run, job: Job | None, function: Any, given: dict[str, Any]) ->
         raise TypeError(f"{min(unknown)}= cannot be changed once a run has begun")
     given["args"] = as_args(given.get("args", job.density.args))
     given["kwargs"] = dict(given.get("kwargs") or job.density.kwargs)
-    if run.begun and not run.compiled:
+    if run.begun and not run.tally.compiled:
         given.setdefault("compile", False)
     density = replace(job.density, function=function or job.density.function, **given)
     return Job.of(density, moves, derived, threads)
@@ -318,11 +310,13 @@ def produce(
     checkpoint: str | os.PathLike[str] | None,
     any_seed: bool = False,
 ) -> Fit:
+    """Execute the run and return its fit. After an exception, `last_fit` has it."""
+
     def keep(partial: Run) -> None:
         global _interrupted
         _interrupted = Fit(partial, job)
 
-    return Fit(conduct(job, run, limits, checkpoint, keep, any_seed), job)
+    return Fit(execute(job, run, limits, checkpoint, keep, any_seed), job)
 
 
 def last_fit() -> Fit | None:

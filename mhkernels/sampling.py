@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.engine.chains import blank_trace, check_size
+from mhkernels.engine.chains import check_size
 from mhkernels.fit import Fit, produce
 from mhkernels.run.job import Job
 from mhkernels.run.record import Goal, Run, Settings
 from mhkernels.support import checks
 from mhkernels.target.limits import Limits
 from mhkernels.target.model import Density
-from mhkernels.target.parameters.layout import Layout
 from mhkernels.target.parameters.space import read_bounds
 from mhkernels.target.parameters.start import Start, read_start
 from mhkernels.warmup.schedule import Schedule, read_moves
@@ -101,17 +100,18 @@ def sample(
     )
     schedule = read_moves(moves, read.layout, space)
     count = _chains(chains, read, schedule)
-    run = Run(
-        Settings(chosen_seed, count, warmup, thin, bool(search), bool(terms), schedule.describe()),
+    settings = Settings(
         read,
-        np.full(len(read.points), np.nan),
         space,
-        Layout({}),
-        goal,
-        blank_trace(count, 0, d, 1, 0),
-        np.resize(read.points, (count, d)),
-        may_restart=draws is None,
+        chosen_seed,
+        count,
+        warmup,
+        thin,
+        bool(search),
+        bool(terms),
+        schedule.describe(),
     )
+    run = Run.new(settings, goal)
     return produce(job, run, limits, checkpoint, any_seed=seed is None)
 
 

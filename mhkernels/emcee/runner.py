@@ -84,24 +84,27 @@ class Runner:
         """
         if _mark(state) != self._mark:
             self._start(state)
-        ready = self._ready
-        if not ready:
-            ahead = max(most, min(horizon, 4 * self._taken)) if self.evaluator.compiled else most
-            ready = self._run(state, int(ahead))
-        elif not self._still_true(ready, most):
-            give_up("it has changed during the run", self.memory.compile, "function")
-            ready = None
-        if ready is None:
+        try:
+            ready = self._next_steps(state, most, horizon)
+        except audit.WrongValues:
             self.memory.compile = False
             self._install(state, None)
-            return self.advance(state, most, horizon)
+            ready = self._next_steps(state, most, horizon)
         steps, self._ready = (ready, None) if len(ready) <= most else (ready[:most], ready[most:])
         self.count, self._taken = self.count + len(steps), self._taken + len(steps)
         self._mark = steps.coords[-1].tobytes() + steps.log_prob[-1].tobytes()
         return steps
 
+    def _next_steps(self, state: State, most: int, horizon: float) -> Steps:
+        """The steps that were taken ahead, or else new ones."""
+        if self._ready:
+            self._check_unchanged(self._ready, most)
+            return self._ready
+        ahead = max(most, min(horizon, 4 * self._taken)) if self.evaluator.compiled else most
+        return self._run(state, int(ahead))
+
     def raise_any_error(self) -> None:
-        """An error waits until the steps before it have been handed over."""
+        """Raise the error that was held back until the steps before it had been handed over."""
         if self._error:
             raise self._error
 
@@ -166,8 +169,8 @@ class Runner:
         with self._watch:
             winder.advance(self.space, self.chains, self.trace, done, 1, True)
 
-    def _run(self, state: State, most: int) -> Steps | None:
-        """At least one step, or None if compiled code was wrong."""
+    def _run(self, state: State, most: int) -> Steps:
+        """Take from 1 to `most` steps."""
         self.raise_any_error()
         if self.chains.iteration == self.epoch:
             points = self.chains.walkers.points
@@ -193,8 +196,7 @@ class Runner:
         )
         last = chains.reached
         if failure := self.evaluator.failures.get(NAN):
-            if not self._confirm(failure.point[None], np.full((1, 1), np.nan), np.inf):
-                return None
+            self._confirm(failure.point[None], np.full((1, 1), np.nan), np.inf)
             failed = (self.trace.flags[:, first:last] == FAILED).any(axis=(0, 2))
             last = first + int(np.argmax([*failed, True]))
             self._error = not_a_number(failure.point)
@@ -204,8 +206,8 @@ class Runner:
         accepted = flags[..., 0] == ACCEPTED
         for row in range(1, flags.shape[2]):
             accepted |= flags[..., row] == ACCEPTED
-        if self.evaluator.compiled and not self._agrees(coords, values, accepted):
-            return None
+        if self.evaluator.compiled:
+            self._confirm_steps(coords, values, accepted)
         log_prob = np.where(values[..., 0] < HIGHEST, values[..., 0], np.inf)
         own = None if state.blobs is None else self._blobs(state.blobs, coords, values, accepted)
         counts = range(self.count + 1, self.count + 1 + len(coords))
@@ -224,23 +226,26 @@ class Runner:
         places[accepted] = self.walkers + np.arange(len(new))
         return np.concatenate([before, new])[np.maximum.accumulate(places)]
 
-    def _agrees(self, coords: Floats, values: Floats, accepted: Bools) -> bool:
-        """Whether Python agrees about the last point that was accepted, and about rejections."""
-        witness = _last_true(accepted)
-        rows = values[witness][None] if witness else np.empty((1, 0))
+    def _confirm_steps(self, coords: Floats, values: Floats, accepted: Bools) -> None:
+        """Check that Python agrees about the last point that was accepted, and about rejections."""
+        latest = _last_true(accepted)
+        rows = values[latest][None] if latest else np.empty((1, 0))
         last = values[-1, :, 0]
         lowest = last.min(where=last > -np.inf, initial=np.inf)
-        return self._confirm(coords[witness or (-1, 0)][None], rows, lowest)
+        self._confirm(coords[latest or (-1, 0)][None], rows, lowest)
 
-    def _confirm(self, points: Floats, rows: Floats, lowest: float) -> bool:
-        return audit.confirm(self.evaluator, points, rows, lowest, self.memory.compile, "function")
+    def _confirm(self, points: Floats, rows: Floats, lowest: float) -> None:
+        if self.evaluator.compiled:
+            audit.confirm(self.evaluator, points, rows, lowest, self.memory.compile, "function")
 
-    def _still_true(self, steps: Steps, most: int) -> bool:
-        """The script has run since these steps were taken, and may have changed the function."""
-        if (witness := _last_true(steps.accepted[:most])) is None:
-            return True
-        (now,), _ = self.caller.results(steps.coords[witness][None].copy())
-        return math.isclose(now, steps.log_prob[witness], rel_tol=RELATIVE, abs_tol=ABSOLUTE)
+    def _check_unchanged(self, steps: Steps, most: int) -> None:
+        """Check steps that were taken ahead, since the script may have changed the function."""
+        if (latest := _last_true(steps.accepted[:most])) is None:
+            return
+        (now,), _ = self.caller.results(steps.coords[latest][None].copy())
+        if not math.isclose(now, steps.log_prob[latest], rel_tol=RELATIVE, abs_tol=ABSOLUTE):
+            give_up("it has changed during the run", self.memory.compile, "function")
+            raise audit.WrongValues
 
 
 def _settings(moves: list[Move], weights: Floats) -> list[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mhkernels.engine.program import Program
 from mhkernels.kernels.state import Points, Trace, Walkers
-from mhkernels.support.arrays import Floats
+from mhkernels.support.arrays import Floats, Ints
 
 Bundle = TypeVar("Bundle", bound=tuple[Any, ...])
 
@@ -41,6 +41,11 @@ class Chains:
     @property
     def cold(self) -> Points:
         return each(lambda array: array[:: self.program.rungs], self.walkers.points)
+
+    @property
+    def outcomes(self) -> Ints:
+        """(rows, 4): how often each move had each outcome, on the coldest rungs."""
+        return np.asarray(self.walkers.counts[:: self.program.rungs].sum(axis=0))
 
     def copy(self) -> "Chains":
         return replace(self, walkers=each(np.copy, self.walkers))

@@ -13,7 +13,7 @@ import numpy as np
 from mhkernels.engine.blas import BLAS
 from mhkernels.engine.chains import Chains, each
 from mhkernels.engine.program import COLOUR_COST, Program
-from mhkernels.engine.threads import in_threads
+from mhkernels.engine.threads import available_cores, in_threads
 from mhkernels.kernels import loop
 from mhkernels.kernels.evaluate import PENDING
 from mhkernels.kernels.state import USER, Space, Trace, Walkers, Work
@@ -36,17 +36,26 @@ PADDING = 128  # bytes between threads' arrays, which must not share a cache lin
 
 
 class Stepper:
+    """Evaluates points and advances chains, on up to `threads` threads (None for all cores)."""
+
     def __init__(
         self,
         evaluator: Evaluator,
-        threads: int,
+        threads: int | None = None,
         proposers: Sequence[Proposer] = (),
         between_chunks: Callable[[], None] = lambda: None,
     ) -> None:
-        self.evaluator, self.threads, self.proposers = evaluator, threads, proposers
+        self.evaluator, self.proposers = evaluator, proposers
+        self.threads = threads or available_cores()
         self.between_chunks = between_chunks
         # The cost of one evaluation with its share of the kernel, as last measured.
         self._seconds = math.inf
+
+    def rows(self, natural: Floats) -> Floats:
+        """The function's row of values at each point."""
+        values = np.full((len(natural), self.evaluator.output.width), PENDING)
+        self.evaluate(np.ascontiguousarray(natural), values)
+        return values
 
     def evaluate(self, natural: Floats, values: Floats) -> None:
         """Fill the pending rows of `values`. After an error, the rows already filled stand."""

@@ -121,19 +121,20 @@ def grid(
     heights = np.full(len(mesh), -np.inf)
     with Watch(start.layout.describe):
         model = model_on(density, start._replace(points=middle), space, strict=False)
-        heights[inside] = _heights(Function(model, threads), mesh[inside])
+        function = Function(model, threads)
+        with function.running(forgiving=False):
+            heights[inside] = model.confirmed(lambda: _heights(function, mesh[inside]))
     if heights.max() == -np.inf:
         raise ValueError("the function is -inf or NaN all over the grid: look for NaN in the data")
     return Grid({start.layout.labels[i]: values[i] for i in varying}, heights.reshape(shape))
 
 
 def _heights(function: Function, points: Floats) -> Floats:
-    with function.running(forgiving=False):
-        heights = function(points)
-        best, lowest = [int(heights.argmax())], heights.min(initial=0.0, where=heights > -np.inf)
-        results = heights[best, None][:, : int(heights.max() > -np.inf)]
-        confirmed = function.model.confirm(points[best], results, lowest)
-        return heights if confirmed else function(points)
+    heights = function(points)
+    best, lowest = [int(heights.argmax())], heights.min(initial=0.0, where=heights > -np.inf)
+    results = heights[best, None][:, : int(heights.max() > -np.inf)]
+    function.model.confirm(points[best], results, lowest)
+    return heights
 
 
 def _entries(points: Any) -> list[Any]:

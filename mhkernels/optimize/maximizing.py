@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from mhkernels.engine.budget import OutOfBudget
 from mhkernels.exceptions import ConvergenceWarning, DensityWarning, warn
-from mhkernels.kernels.evaluate import PENDING
 from mhkernels.kernels.state import INTEGER
 from mhkernels.optimize.estimates import conclude
 from mhkernels.optimize.maximum import Maximum
@@ -24,7 +24,6 @@ from mhkernels.target.model import Density, Model, model_on
 from mhkernels.target.parameters.layout import Layout, listing
 from mhkernels.target.parameters.space import read_bounds
 from mhkernels.target.parameters.start import read_start
-from mhkernels.warmup.counted import OutOfBudget
 
 CONTENDER = 1.0  # a peak this near the highest may overtake it once both are finished
 MOST_CONTENDERS = 6
@@ -101,20 +100,18 @@ def _check_suitable(model: Model) -> None:
 
 
 def _within_limits(function: Function, limits: Limits, seed: int, search: bool) -> Maximum:
-    model, evaluator, d = function.model, function.evaluator, len(function.best_point)
+    model, evaluator, d = function.model, function.model.evaluator, len(function.best_point)
     most = limits.max_evaluations or max(2_000_000, 1000 * d**2)
     function.budget = most
     try:
-        while (maximum := _attempt(function, seed, search)) is None:
-            model.points.values[:, 0] = function(model.points.natural)
-            function.forget()
+        maximum = model.confirmed(lambda: _attempt(function, seed, search), function.forget)
     except (OutOfBudget, Timeout) as reason:
         stopped = f"The search stopped at max_evaluations={most:,}."
         if isinstance(reason, Timeout):
             stopped = limits.timed_out("search", reason)
         maximum = _unfinished(model.layout, function.best_point, function.best_value, stopped)
-    function.budget, function.exhausted = np.inf, False
-    compiled = evaluator.compiled is not None
+    function.budget, function.curtailed = np.inf, False
+    compiled = evaluator.tally.compiled
     return replace(
         maximum, evaluations=evaluator.evaluations, compiled=compiled, seed=seed, _space=model.space
     )
@@ -125,17 +122,15 @@ def _unfinished(layout: Layout, point: Floats, value: float, stopped: str) -> Ma
     return Maximum(layout, point, np.full((len(point),) * 2, np.nan), value, problems, [], 0, None)
 
 
-def _attempt(function: Function, seed: int, search: bool) -> Maximum | None:
-    """None if compiled code proved wrong, and has been dropped."""
+def _attempt(function: Function, seed: int, search: bool) -> Maximum:
     model, surface = function.model, Surface.of(function)
     first = model.points.values[:, 0].argmax()
     start = Top(model.points.position[first], model.points.values[first, 0], np.empty((0, 0)))
-    summits = _summits(surface, start, np.random.default_rng(seed), search)
-    optimum, notes = _choose(surface, summits, start.position)
+    optima = _optima(surface, start, np.random.default_rng(seed), search)
+    optimum, notes = _choose(surface, optima, start.position)
     top = optimum.top
-    witness = surface.natural(top.position)[None], np.array([[top.value]])
-    if "spike" not in optimum.faults and not model.confirm(*witness, top.value):
-        return None
+    if "spike" not in optimum.faults:
+        model.confirm(surface.natural(top.position)[None], np.array([[top.value]]), top.value)
     if optimum.faults.keys() & {"wall", "rough"}:
         _raise_any_bug(model)
     estimate, cov, problems = conclude(surface, optimum, model.layout.labels)
@@ -143,41 +138,41 @@ def _attempt(function: Function, seed: int, search: bool) -> Maximum | None:
     return Maximum(model.layout, estimate, cov, float(top.value), problems, notes, 0, profiler)
 
 
-def _summits(surface: Surface, start: Top, rng: np.random.Generator, search: bool) -> list[Optimum]:
-    """Every top that may be the highest, finished."""
+def _optima(surface: Surface, start: Top, rng: np.random.Generator, search: bool) -> list[Optimum]:
+    """Search for peaks, and refine each one that may be the highest."""
     function, on = surface.function, surface.movable
-    starts, summits = function.model.points, []
+    starts, optima = function.model.points, []
 
     def add(top: Top) -> None:
-        summits.append(finish(surface, top, on, start.position))
+        optima.append(finish(surface, top, on, start.position))
 
     def height() -> float:
-        return max((s.top.value for s in summits if "spike" not in s.faults), default=-np.inf)
+        return max((s.top.value for s in optima if "spike" not in s.faults), default=-np.inf)
 
     modes = Search(surface, surface.space, on, rng, by_height=True).run(
         starts.position, starts.values[:, 0], search
     )
     for mode in modes:
-        wanted = mode.value > height() - CONTENDER and len(summits) < MOST_CONTENDERS
-        if wanted and (mode.regular or not summits):
+        wanted = mode.value > height() - CONTENDER and len(optima) < MOST_CONTENDERS
+        if wanted and (mode.regular or not optima):
             frame = np.eye(len(start.position))[:, on] @ mode.factor
             add(Top(mode.position, mode.value, frame if mode.regular else start.frame))
-    if all(optimum.faults for optimum in summits):
+    if all(optimum.faults for optimum in optima):
         add(start)  # along a flat direction the search wanders far, and loses digits on the way
-    if function.best_value > max(optimum.top.value for optimum in summits) + CONTENDER / 100:
+    if function.best_value > max(optimum.top.value for optimum in optima) + CONTENDER / 100:
         add(Top(surface.position(function.best_point), function.best_value, start.frame))
-    return summits
+    return optima
 
 
-def _choose(surface: Surface, summits: list[Optimum], start: Floats) -> tuple[Optimum, list[str]]:
-    """The highest optimum, and notes on its rivals. Ties go to a regular one, near the start."""
+def _choose(surface: Surface, optima: list[Optimum], start: Floats) -> tuple[Optimum, list[str]]:
+    """The highest optimum, and notes on the others. Ties go to a regular one, near the start."""
 
     def place(optimum: Optimum) -> str:
         return surface.function.model.layout.describe(surface.natural(optimum.top.position))
 
     # Every normal mixture has spikes, and its estimate is the highest peak apart from them.
-    spikes = [optimum for optimum in summits if "spike" in optimum.faults]
-    real = [optimum for optimum in summits if "spike" not in optimum.faults] or spikes
+    spikes = [optimum for optimum in optima if "spike" in optimum.faults]
+    real = [optimum for optimum in optima if "spike" not in optimum.faults] or spikes
     height = max(optimum.top.value for optimum in real)
     best, *tied = sorted(
         (s for s in real if s.top.value >= height - TIE - 100 * rounding(height)),
@@ -196,10 +191,9 @@ def _choose(surface: Surface, summits: list[Optimum], start: Floats) -> tuple[Op
 
 
 def _raise_any_bug(model: Model) -> None:
-    """An exception that was forgiven as far away may be what stopped the climb."""
+    """Raise again any exception that was forgiven, since it may be what stopped the climb."""
     evaluator = model.evaluator
     for failure in list(evaluator.failures.values()):
         if not failure.numerical:
-            evaluator.excused = None
-            row = np.full((1, evaluator.output.width), PENDING)
-            evaluator.fill_in_python(failure.point[None], row)
+            with evaluator.forgiving(False):
+                evaluator.in_python(failure.point[None])

@@ -1,4 +1,4 @@
-"""The user's function as a landscape over unconstrained positions, with no Jacobian."""
+"""The user's function as the optimiser sees it: of unconstrained positions, with no Jacobian."""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,66 +6,58 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mhkernels.engine.budget import BudgetedTarget, OutOfBudget
 from mhkernels.engine.stepper import Stepper
-from mhkernels.engine.threads import available_cores
-from mhkernels.kernels.evaluate import PENDING
 from mhkernels.kernels.state import FREE, PERIODIC, Space
 from mhkernels.support import checks
 from mhkernels.support.arrays import Floats, Ints
 from mhkernels.target.model import Model
 from mhkernels.target.parameters.space import at_natural, at_positions, movable
-from mhkernels.warmup.counted import MOST_BATCH_VALUES, OutOfBudget
 
 JACOBIAN_STEP = 1e-4
 
 
-class Function:
+class Function(BudgetedTarget):
     """Evaluates batches on the natural scale within a budget, and remembers the best point."""
 
     def __init__(self, model: Model, threads: int | None) -> None:
-        self.model, self.evaluator = model, model.evaluator
-        cores = available_cores() if threads is None else checks.count("threads", threads)
-        self._stepper = Stepper(model.evaluator, cores)
-        self.budget, self.exhausted = np.inf, False
+        threads = None if threads is None else checks.count("threads", threads)
+        super().__init__(model, Stepper(model.evaluator, threads))
         self.forget()
 
     def forget(self) -> None:
+        """Reset the best point to the best start."""
         starts = self.model.points
         best = np.argmax(starts.values[:, 0])
         self.best_point, self.best_value = starts.natural[best], float(starts.values[best, 0])
 
     def __call__(self, natural: Floats) -> Floats:
-        """NaN comes back as -inf."""
-        # Once refused, always refused: a search that swallows this must not pass for finished.
-        self.exhausted |= self.evaluator.evaluations + len(natural) > self.budget
-        if self.exhausted:
+        """The log density at each point, with -inf for NaN."""
+        if self.curtailed:  # a search that swallowed the refusal must not pass for finished
             raise OutOfBudget
-        width = self.evaluator.output.width
-        most = max(1, MOST_BATCH_VALUES // width)
-        values = np.empty(len(natural))
-        for first in range(0, len(natural), most):
-            batch = np.ascontiguousarray(natural[first : first + most])
-            rows = np.full((len(batch), width), PENDING)
-            self._stepper.evaluate(batch, rows)
-            values[first : first + most] = np.fmax(rows[:, 0], -np.inf)
+        self.spent = self.model.evaluator.evaluations  # the starts and any padding count too
+        values = np.fmax(self._in_batches(lambda x: self.stepper.rows(x)[:, 0], natural), -np.inf)
         if len(values) and values.max() > self.best_value:
             self.best_point, self.best_value = natural[values.argmax()].copy(), float(values.max())
         return values
 
     @contextlib.contextmanager
     def running(self, forgiving: bool) -> Iterator[None]:
-        """If `forgiving`, an exception at a point that we chose counts as a zero density."""
-        self.evaluator.excused = (lambda point: True) if forgiving else None
-        try:
-            with self.evaluator.watch, np.errstate(all="ignore"):
-                yield
-        finally:
-            self.evaluator.excused = None
-            self.evaluator.backend.close()
+        """Enclose all calls. If `forgiving`, an exception counts as a zero density."""
+        evaluator = self.model.evaluator
+        with (
+            contextlib.closing(evaluator.backend),
+            evaluator.forgiving(forgiving),
+            evaluator.watch,
+            np.errstate(all="ignore"),
+        ):
+            yield
 
 
 @dataclass(frozen=True, eq=False)
 class Surface:
+    """A `Function` of positions in `space`, which may hold some parameters fixed."""
+
     function: Function
     space: Space
     order: Ints | slice  # takes the space's columns to the function's

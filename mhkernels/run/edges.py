@@ -23,11 +23,11 @@ HIGH, FALLEN, STILL_FALLING = 3.0, 12.0, 0.5  # in log density
 SPECK = 0.1  # the weight of a failure with good values on both sides
 
 
-def cut_by_failures(run: Run, target: CountedTarget, positions: Floats) -> str | None:
-    """`positions` are draws."""
+def cut_by_failures(run: Run, target: CountedTarget, positions: Floats, effort: int) -> str | None:
+    """Describe the cut, if short steps from these draws find one. `effort` sets how many."""
     if not _fails_often(run):
         return None
-    rng, count = target.rng, int(np.clip(run.evaluations / 5, LEAST_STEPS, MOST_STEPS))
+    rng, count = target.rng, int(np.clip(effort / 5, LEAST_STEPS, MOST_STEPS))
     count = min(count, 4 * len(positions))
     inside, others = positions[rng.integers(len(positions), size=(2, count))]
     # A rotation about the mean leaves every direction as typical as it was.
@@ -41,8 +41,9 @@ def cut_by_failures(run: Run, target: CountedTarget, positions: Floats) -> str |
     if len(failed) * weights.mean() < bar:
         return None
     edge = at_positions(target.space, edges[[weights.argmax()]]).natural[0]
-    kind = max(run.failures, key=lambda k: run.failures[k].count - run.failures_in_warmup.get(k, 0))
-    what = "gives NaN" if kind == NAN else f"raises {kind} ({run.failures[kind].message})"
+    late = run.late_failures()
+    kind = max(late, key=late.__getitem__)
+    what = "gives NaN" if kind == NAN else f"raises {kind} ({run.tally.failures[kind].message})"
     return (
         f"The function {what} where the density is still high, as at "
         f"{run.layout.describe(edge)}, so part of the posterior may be cut off. If the density is "
@@ -52,10 +53,9 @@ def cut_by_failures(run: Run, target: CountedTarget, positions: Floats) -> str |
 
 
 def _fails_often(run: Run) -> bool:
-    if not run.failures or run.tuning is None:
+    if not run.tally.failures or run.tuning is None:
         return False
-    chains = run.tuning.chains
-    counts = chains.walkers.counts[:: chains.program.rungs].sum(axis=0)
+    counts = run.tuning.chains.outcomes
     return bool(np.any(counts[:, FAILED] > RARE * counts.sum(axis=1)))
 
 

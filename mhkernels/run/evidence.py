@@ -1,23 +1,25 @@
 """The integral of the user's function, by bridge sampling (Meng and Wong 1996)."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mhkernels import diagnostics
+from mhkernels.engine.blas import BLAS
 from mhkernels.engine.stepper import Stepper
-from mhkernels.engine.threads import available_cores
-from mhkernels.optimize.search import Mode, Search
-from mhkernels.run.record import Run
+from mhkernels.run.job import LoadedJob
+from mhkernels.run.record import Run, thinned
+from mhkernels.run.retuning import saved_draws
+from mhkernels.run.verdict import missed_modes, spread_sample
 from mhkernels.support.arrays import Floats
-from mhkernels.target.model import Model
 from mhkernels.target.parameters.circular import unrolled
-from mhkernels.target.parameters.space import at_natural
+from mhkernels.target.parameters.space import at_natural, beyond
 from mhkernels.warmup.counted import CountedTarget
 from mhkernels.warmup.fitted.proposal import Sample
 from mhkernels.warmup.geometry import MOST_DENSE, Geometry
 from mhkernels.warmup.importance import EXPLORING_GUARD
-from mhkernels.warmup.tuner import beyond
+from mhkernels.warmup.tuner import Tuner, Tuning
 
 MOST_DRAWS = 40_000
 LEAST_OVERLAP = 100  # effective points where the proposal and the posterior meet
@@ -32,56 +34,54 @@ class LogNormalizer(NamedTuple):
         return self.value
 
 
-def log_normalizer(run: Run, model: Model) -> LogNormalizer:
-    """The proposal is fitted to each chain's first half, and bridged to its second."""
-    rows = run.rows
-    rng = np.random.default_rng([run.settings.seed, 2**32])
-    target = CountedTarget(model, Stepper(model.evaluator, available_cores()), [], rng, np.inf)
+def log_normalizer(run: Run, loaded: LoadedJob) -> LogNormalizer:
+    """Fit a proposal to each chain's first half, and bridge it to the second."""
+    with np.errstate(all="ignore"):
+        return loaded.model.confirmed(lambda: _estimate(run, loaded))
+
+
+def _estimate(run: Run, loaded: LoadedJob) -> LogNormalizer:
+    model, rng = loaded.model, np.random.default_rng([run.settings.seed, 2**32])
+    target = CountedTarget(model, Stepper(model.evaluator, None, loaded.proposers), [], rng, np.inf)
     if len(target.movable) > MOST_DENSE or not model.repeatable:
         raise ValueError(
             f"log_normalizer needs a repeatable function of at most {MOST_DENSE} parameters"
         )
-    chains, length, d = rows.draws.shape
-    stride = -(-chains * length // MOST_DRAWS)
-    draws = rows.draws[:, ::stride]
-    flat = draws.reshape(-1, d)
+    tuning = run.tuning or _retuned(run, loaded, target)
+    draws, values = thinned(run.rows.draws, MOST_DRAWS), thinned(run.rows.values, MOST_DRAWS)
+    chains, length, d = draws.shape
+    flat, half = draws.reshape(-1, d), length // 2
     points = at_natural(target.space, flat, fraction=rng.random(flat.shape))
     positions = points.position.reshape(draws.shape)
-    log_target = rows.values[:, ::stride, 0] + points.log_jacobian.reshape(draws.shape[:2])
-    half = draws.shape[1] // 2
-    with np.errstate(all="ignore"):
-        early = unrolled(positions[:, :half], target.space.period)
-        size = float(np.nanmedian(diagnostics.screen(early[..., target.movable]).ess_bulk))
-        early = early.reshape(-1, d)
-        geometry = Geometry(target.space, target.movable, early[0], _modes(run, target), rng)
-        for _ in range(3):
-            geometry.learn(
-                Sample(early, np.full(len(early), 1 / len(early)), min(size, len(early)))
-            )
-            geometry.fitted(target.movable)
-        reach = run.tuning.reach if run.tuning else geometry.reach
-        model.evaluator.excused = lambda point: beyond(target.space, reach, point)
-        proposal = geometry.fitted(target.movable).guarded(EXPLORING_GUARD)
-        fresh = proposal.draw(rng, int(np.clip(2 * size, 2000, MOST_DRAWS)), d)
+    log_target = values[..., 0] + points.log_jacobian.reshape(chains, length)
+    early = unrolled(positions[:, :half], target.space.period)
+    size = float(np.nanmedian(diagnostics.screen(early[..., target.movable]).ess_bulk))
+    early = early.reshape(-1, d)
+    geometry = Geometry(target.space, target.movable, early[0], tuning.modes, rng)
+    for _ in range(3):
+        geometry.learn(Sample(early, np.full(len(early), 1 / len(early)), min(size, len(early))))
+        geometry.fitted(target.movable)
+    proposal = geometry.fitted(target.movable).guarded(EXPLORING_GUARD)
+    fresh = proposal.draw(rng, int(np.clip(2 * size, 2000, MOST_DRAWS)), d)
+    with model.evaluator.forgiving(partial(beyond, target.space, tuning.reach)):
         proposed = target.log_target(fresh) - proposal.log_density(fresh)
-        if not model.confirm(flat[-1:], np.empty((1, 0)), float(rows.values[..., 0].min())):
-            return log_normalizer(run, model)
-        late = proposal.log_density(positions[:, half:].reshape(-1, d)).reshape(chains, -1)
-        return _bridge(log_target[:, half:] - late, np.fmax(proposed, -np.inf), size)
+    model.confirm(flat[-1:], np.empty((1, 0)), float(run.rows.values[..., 0].min()))
+    late = proposal.log_density(positions[:, half:].reshape(-1, d)).reshape(chains, -1)
+    return _bridge(log_target[:, half:] - late, np.fmax(proposed, -np.inf), size)
 
 
-def _modes(run: Run, target: CountedTarget) -> list[Mode]:
-    """Another release's run has only their places, so their shapes are measured again."""
-    if run.tuning or not run.relic or not len(run.relic.modes):
-        return run.tuning.modes if run.tuning else []
-    tops = at_natural(target.space, run.relic.modes[:, 2:]).position
-    with target.model.evaluator.probing():
-        search = Search(target.log_target, target.space, target.movable, target.rng)
-        return search.run(tops, target.log_target(tops), disperse=False)
+def _retuned(run: Run, loaded: LoadedJob, target: CountedTarget) -> Tuning:
+    """A new tuning for a run that has lost its own, as `extend` would make it."""
+    tuner = Tuner(target, loaded.schedule, run.settings.chains, run.settings.warmup)
+    with BLAS.limited():
+        tuning = tuner.tune(run.settings.search, saved_draws(run))
+    if missed := missed_modes(run, tuning, spread_sample(run).position):
+        raise ValueError("log_normalizer needs a converged fit. " + " ".join(missed))
+    return tuning
 
 
 def _bridge(drawn: Floats, proposed: Floats, size: float) -> LogNormalizer:
-    """From log p / q at posterior draws, worth `size` independent ones, and at draws from q."""
+    """The estimate, from log p / q at draws from p (worth `size` independent ones) and from q."""
     estimate, odds = float(np.median(drawn)), len(proposed) / size
     for _ in range(200):
         up = 1 / (1 + odds * np.exp(estimate - proposed))

@@ -1,17 +1,16 @@
 """The parts of a run that are code, and so cannot be saved: functions, moves and workers."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from mhkernels.engine.chains import blank_trace, check_size
+from mhkernels.engine.chains import blank_trace, check_size, each
 from mhkernels.engine.stepper import Stepper
 from mhkernels.kernels.evaluate import PENDING
 from mhkernels.kernels.state import Space
-from mhkernels.run.record import Run
+from mhkernels.run.record import SAMPLED, Run, thinned
 from mhkernels.support import checks
 from mhkernels.support.arrays import Floats
 from mhkernels.target.compilation import agree
@@ -20,11 +19,16 @@ from mhkernels.target.model import Density, Model, model_on
 from mhkernels.target.parameters.layout import Layout
 from mhkernels.target.parameters.start import Start
 from mhkernels.target.proposer import Proposer
+from mhkernels.warmup.counted import Window
 from mhkernels.warmup.schedule import Schedule, described, read_moves
+
+MOST_RECHECKED = 8  # points from warm-up, and as many draws, at which a resumed function is checked
 
 
 @dataclass(frozen=True)
 class Job:
+    """The code that a run needs, as the user gave it."""
+
     density: Density
     moves: Any = None
     derived: Callable[..., Any] | None = None
@@ -44,7 +48,7 @@ class Job:
 
 
 @dataclass
-class Loaded:
+class LoadedJob:
     """A job, checked and compiled."""
 
     job: Job
@@ -62,82 +66,101 @@ class Loaded:
             if model:
                 model.evaluator.backend.close()
 
-    def take_up(self, run: Run) -> None:
-        """Begin a run, or else refuse one that other moves, or another function, began."""
+    def adopt(self, run: Run) -> Run:
+        """The run, begun if it is new. Refuse one that other moves or another function began."""
         if self.job.moves is None:
             self.schedule = described(run.settings.moves, run.space) or self.schedule
         # Once tuned, even a move of the user's own class is data, unless it is a proposal.
         holds_code = any(move[0] == "Proposal" for turn in run.settings.moves for move in turn)
-        tuned = run.tuning is not None and run.short_budget is None
+        tuned = run.tuning is not None and run.progress.short_budget is None
         needed = self.job.moves is not None or holds_code or not tuned
         if needed and self.schedule.describe() != run.settings.moves:
             raise ValueError("to go on, this run needs the same moves= that it began with")
         if run.begun:
-            self._check_same_function(run)
-            return
-        chains, _, d = run.trace.draws.shape
-        check_size(chains, run.goal.draws or 1, d, 1 + len(self.derived.labels), 1)
-        run.start_values, run.derived = self.model.points.values[:, 0].copy(), self.derived
-        run.trace = blank_trace(chains, 0, d, 1 + len(self.derived.labels), 0)
-        run.compiled = self.model.evaluator.compiled is not None
+            self.model.confirmed(lambda: self._check_same_function(run))
+            return run
+        shape = len(run.space.kind), 1 + len(self.derived.labels)
+        check_size(run.settings.chains, run.goal.draws or 1, *shape, 1)
+        results = replace(
+            run.results,
+            trace=blank_trace(run.settings.chains, 0, *shape, 0),
+            start_values=self.model.points.values[:, 0].copy(),
+            derived=self.derived,
+        )
+        tally = replace(run.tally, compiled=self.model.evaluator.tally.compiled)
+        return replace(run, results=results, tally=tally)
 
     def _check_same_function(self, run: Run) -> None:
-        if list(self.derived.shapes.items()) != list(run.derived.shapes.items()):
+        if list(self.derived.shapes.items()) != list(run.results.derived.shapes.items()):
             raise ValueError(
-                f"this run stores the derived quantities {list(run.derived.shapes)}, not "
+                f"this run stores the derived quantities {list(run.results.derived.shapes)}, not "
                 f"{list(self.derived.shapes)}: pass the same derived="
             )
         if not self.model.repeatable:
             return
-        points, then = run.witnesses()
-        now = _rows(self.model, points)[:, 0]
+        evaluator, (points, then) = self.model.evaluator, _known_values(run)
+        now = Stepper(evaluator, 1).rows(points)[:, 0]
         same = np.isclose(now, then, rtol=1e-12, atol=1e-9)
         vectorized = self.job.density.vectorized
-        if run.compiled != (self.model.evaluator.compiled is not None) or vectorized or run.relic:
+        other_evaluator = run.tally.compiled != evaluator.tally.compiled
+        if other_evaluator or vectorized or run.progress.other_release:
             same = agree(now, then)  # another evaluator, batch or release rounds in another way
         if vectorized and is_single(then) and is_single(now):
             same |= np.isclose(now, then, rtol=8 * SINGLE, atol=8 * SINGLE)
         for k in np.flatnonzero(~same)[:1]:
+            if not run.tally.compiled or run.progress.other_release:
+                # This compiled code is new to the run, and may itself be what is wrong.
+                self.model.confirm(points[[k]], now[[k], None], then.min())
             raise ValueError(
                 f"the function or its data have changed since this run began: at "
                 f"{run.layout.describe(points[k])} it gave {then[k]:.15g}, and now gives "
                 f"{now[k]:.15g}. Restore them, or start a new run"
             )
-        if self.derived.labels and run.kept > run.first:
+        if self.derived.labels and run.length:
             self._check_same_derived(run)
 
     def _check_same_derived(self, run: Run) -> None:
-        """Quantities that are drawn at random, as predictions are, cannot be compared."""
+        """Refuse changed derived quantities, unless they are random, as predictions are."""
         last, then = run.rows.draws[0, -1], run.rows.values[0, -1, 1:]
-        rows = _rows(self.derived_model or self.model, np.tile(last, (2, 1)))
+        rows = Stepper((self.derived_model or self.model).evaluator, 1).rows(np.tile(last, (2, 1)))
         now = rows[:, 1 : 1 + len(then)]
         if not (np.isfinite(rows[:, 0]).all() and agree(now, now[0]).all()):
             return
         whole = then == np.round(then)  # a random count may repeat itself by chance
         for i in np.flatnonzero(~np.isclose(now[0], then, rtol=1e-4, equal_nan=True) & ~whole)[:1]:
             raise ValueError(
-                f"the derived quantity {run.derived.labels[i]} has changed since this run began: "
+                f"the derived quantity {self.derived.labels[i]} has changed since this run began: "
                 f"at {run.layout.describe(last)} it was {then[i]:.10g}, and is now "
                 f"{now[0, i]:.10g}. Restore it, or start a new run"
             )
 
 
-@contextlib.contextmanager
-def loading(job: Job, run: Run) -> Iterator[Loaded]:
-    """The job, ready for this run."""
-    with contextlib.closing(load_job(job, run.start, run.space)) as loaded:
-        loaded.take_up(run)
-        yield loaded
+def _known_values(run: Run) -> tuple[Floats, Floats]:
+    """Some points spread over the run, and the log density that was found at each."""
+    found = [(run.settings.start.points[0], run.results.start_values[0])]
+    for entry in run.progress.journal:
+        if isinstance(entry, Window):
+            found.append((entry.chains.cold.natural[0], entry.chains.cold.values[0, 0]))
+        elif -PENDING < entry.values[0, 0] < PENDING:
+            found.append((entry.example, entry.values[0, 0]))
+    for tuning in (run.warm_start and run.warm_start.tuning, run.tuning):
+        if tuning:
+            found += zip(tuning.chains.cold.natural, tuning.chains.cold.values[:, 0], strict=True)
+    found = [found[k] for k in _spread(len(found))]
+    if run.length:  # a change that touches one tail shows at the extremes
+        some = each(lambda array: thinned(array, SAMPLED * len(array)), run.rows)
+        draws, values = np.vstack(list(some.draws)), some.values[..., 0].ravel()
+        ends = np.unique([*draws.argmin(axis=0), *draws.argmax(axis=0), values.argmin()])
+        found += [(draws[k], values[k]) for k in ends[_spread(len(ends))]]
+    return np.array([point for point, _ in found]), np.array([value for _, value in found])
 
 
-def _rows(model: Model, points: Floats) -> Floats:
-    """By the evaluator that chains use."""
-    rows = np.full((len(points), model.evaluator.output.width), PENDING)
-    Stepper(model.evaluator, threads=1).evaluate(points, rows)
-    return rows
+def _spread(count: int) -> list[int]:
+    return sorted(set(np.linspace(0, count - 1, MOST_RECHECKED).astype(int).tolist()))
 
 
-def load_job(job: Job, start: Start, space: Space) -> Loaded:
+def load_job(job: Job, start: Start, space: Space) -> LoadedJob:
+    """Check and compile the job's functions. The caller closes the result."""
     schedule = read_moves(job.moves, start.layout, space)
     model = model_on(job.density, start, space)
     derived = None
@@ -148,7 +171,7 @@ def load_job(job: Job, start: Start, space: Space) -> Loaded:
         Proposer(move.propose, start.points[0, on], model.evaluator, job.density.compile)
         for move, on in schedule.proposals
     ]
-    loaded = Loaded(job, model, schedule, derived, proposers)
+    loaded = LoadedJob(job, model, schedule, derived, proposers)
     if clashes := set(loaded.derived.shapes) & {*start.layout.shapes, *start.layout.labels}:
         raise ValueError(f"derived: {min(clashes)!r} is already the name of a parameter")
     return loaded

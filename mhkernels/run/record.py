@@ -5,47 +5,64 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.engine.chains import each
-from mhkernels.kernels.evaluate import PENDING
-from mhkernels.kernels.state import Space, Trace
+from mhkernels.engine.chains import blank_trace, each
+from mhkernels.kernels.state import INTEGER, Space, Trace
 from mhkernels.support.arrays import Floats
-from mhkernels.target.failures import Failure
+from mhkernels.target.evaluator import Tally
 from mhkernels.target.parameters.layout import Layout
 from mhkernels.target.parameters.start import Start
 from mhkernels.warmup.counted import Batch, Window
 from mhkernels.warmup.tuner import Tuning, WarmStart
 
 UNFINISHED = "The run has not finished."
-MOST_WITNESSES = 8
+SAMPLED = 2000  # draws, for the checks that need no more
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Together with the function, the start and the bounds, these fix every draw."""
+    """The arguments that, together with the function, fix every draw."""
 
+    start: Start
+    space: Space
     seed: int
     chains: int
     warmup: int | None
     thin: int
     search: bool
     terms: bool
-    moves: list[Any]
+    moves: list[Any]  # as `Schedule.describe` gives them
 
 
 @dataclass(frozen=True)
 class Goal:
+    """When to stop. Each call may set another."""
+
     ess: float
-    draws: int | None  # kept per chain; None runs until `ess`
+    draws: int | None  # rows of each chain, discarded ones included; None runs until `ess`
 
 
 @dataclass(frozen=True)
-class Figures:
-    """What a run shows from its tuning."""
+class TuningSummary:
+    """What a fit shows of its tuning."""
 
     moves: list[str]
     acceptance: Floats
     modes: Floats  # (modes, 2 + d): weight, log density, point
     first: int  # the row from which `acceptance` counts
+
+
+@dataclass
+class Results:
+    """The draws and the verdict on them, which every release can read from a file."""
+
+    trace: Trace  # rows first..kept of each chain are the draws
+    before: Floats  # (chains, d): where each chain stood before row `first`
+    start_values: Floats  # the log density at the starts; NaN until the function has been called
+    derived: Layout
+    first: int = 0
+    kept: int = 0
+    problems: list[str] = field(default_factory=lambda: [UNFINISHED])
+    summary: TuningSummary | None = None  # of the draws' tuning, where that itself is lost
 
 
 @dataclass(frozen=True)
@@ -60,95 +77,151 @@ class Findings:
 
 
 @dataclass
+class Progress:
+    """The sampler's own state, from which the run goes on exactly. A file holds it as `state`."""
+
+    tuning: Tuning | None = None  # None until warm-up ends
+    journal: list[Batch | Window] = field(default_factory=list)  # of an unfinished warm-up
+    warm_start: WarmStart | None = None  # set while the run is back in warm-up
+    attempt: int = 0  # how often it has gone back
+    may_restart: bool = True  # whether it may go back, giving up its draws
+    short_budget: float | None = None  # the evaluations that warm-up had, if they were too few
+    failures_in_warmup: dict[str, int] = field(default_factory=dict)
+    next_check: int = 0  # the row at which the draws are next judged
+    findings: Findings = Findings()
+    surplus: Trace | None = None  # rows beyond `kept`, when a checkpoint had more than was asked
+    other_release: bool = False  # whether one began the run
+    inherited: int = 0  # leading rows that were not made by the code that now evaluates
+    tainted: int = 0  # leading rows that may rest on values which later proved wrong
+
+
+@dataclass
 class Run:
-    """Any dataclass or named tuple that these annotations lead to is saved with the run."""
+    """Only the driver changes a run, and its evaluator the tally. All else makes a changed copy."""
 
     settings: Settings
-    start: Start
-    start_values: Floats  # the log density there; NaN until the function has been called
-    space: Space
-    derived: Layout
     goal: Goal
-    trace: Trace  # rows first..kept of each chain are the draws
-    before: Floats  # (chains, d): where each chain stood before row `first`
-    first: int = 0
-    kept: int = 0
-    next_check: int = 0
-    may_restart: bool = True  # whether it may go back to warm-up, giving up its draws
-    journal: list[Batch | Window] = field(default_factory=list)
-    warm_start: WarmStart | None = None
-    tuning: Tuning | None = None  # None until warm-up ends
-    short_budget: float | None = None  # the evaluations that warm-up had, if they were too few
-    findings: Findings = Findings()
-    attempt: int = 0
-    evaluations: int = 0
-    failures: dict[str, Failure] = field(default_factory=dict)
-    failures_in_warmup: dict[str, int] = field(default_factory=dict)
-    compiled: bool = False
-    problems: list[str] = field(default_factory=lambda: [UNFINISHED])
-    surplus: Trace | None = None  # rows beyond `kept`, when a checkpoint had more than was asked
-    relic: Figures | None = None  # in the place of a tuning that this release cannot read
+    results: Results
+    progress: Progress
+    tally: Tally
+
+    @classmethod
+    def new(cls, settings: Settings, goal: Goal) -> "Run":
+        starts = settings.start.points
+        shape = settings.chains, starts.shape[1]
+        trace, unknown = blank_trace(shape[0], 0, shape[1], 1, 0), np.full(len(starts), np.nan)
+        results = Results(trace, np.resize(starts, shape), unknown, Layout({}))
+        return cls(settings, goal, results, Progress(may_restart=goal.draws is None), Tally())
 
     @property
     def layout(self) -> Layout:
-        return self.start.layout
+        return self.settings.start.layout
+
+    @property
+    def space(self) -> Space:
+        return self.settings.space
+
+    @property
+    def tuning(self) -> Tuning | None:
+        return self.progress.tuning
+
+    @property
+    def warm_start(self) -> WarmStart | None:
+        return self.progress.warm_start
 
     @property
     def begun(self) -> bool:
-        return not np.isnan(self.start_values[0])
+        """Whether the function has been called."""
+        return not np.isnan(self.results.start_values[0])
+
+    @property
+    def length(self) -> int:
+        """How many draws each chain has."""
+        return self.results.kept - self.results.first
 
     @property
     def rows(self) -> Trace:
-        return each(lambda array: array[:, self.first : self.kept], self.trace)
+        """The draws, with their values and flags."""
+        results = self.results
+        return each(lambda array: array[:, results.first : results.kept], results.trace)
+
+    def named(self, name: str) -> Any:
+        """A parameter, label or derived quantity, as (chains, draws, *shape)."""
+        names = Layout({**self.layout.shapes, **self.results.derived.shapes})
+        columns, d = names.columns(name, "fit[name]"), len(self.space.kind)
+        if columns.size and columns.min() >= d:
+            return _columns(self.rows.values, columns - d + 1)
+        values = _columns(self.rows.draws, columns)
+        return values.astype(np.int64) if np.all(self.space.kind[columns] == INTEGER) else values
+
+    def late_failures(self) -> dict[str, int]:
+        """How often the function has failed in each way since warm-up."""
+        early = self.progress.failures_in_warmup
+        return {kind: f.count - early.get(kind, 0) for kind, f in self.tally.failures.items()}
 
     def fork(self) -> "Run":
-        """A run that can go on without changing this one. It copies the trace before writing."""
-        tuning = self.tuning and replace(self.tuning, chains=self.tuning.chains.copy())
+        """A copy that can be driven without changing this run. It shares the finished rows."""
+        results, progress, tuning = self.results, self.progress, self.tuning
         journal = [
             replace(entry, chains=entry.chains.copy())
             if isinstance(entry, Window)
             else replace(entry)
-            for entry in self.journal
+            for entry in progress.journal
         ]
-        trace = each(lambda array: array[:, : self.kept], self.trace)
+        tuning = tuning and replace(tuning, chains=tuning.chains.copy())
+        trace = each(lambda array: array[:, : results.kept], results.trace)
         return replace(
-            self, tuning=tuning, journal=journal, trace=trace, failures=dict(self.failures)
+            self,
+            results=replace(results, trace=trace),
+            progress=replace(progress, tuning=tuning, journal=journal),
+            tally=replace(self.tally, failures=dict(self.tally.failures)),
         )
 
-    def cut(self, draws: int) -> "Run":
-        """The run as far as `draws`. Its chains are beyond the other rows, so those are put by."""
-        surplus = each(lambda array: array[:, draws : self.kept], self.trace)
-        return replace(self, kept=draws, surplus=surplus)
+    def with_goal(self, goal: Goal) -> "Run":
+        """The run with a new goal. It will not give up its draws for a better tuning."""
+        progress = replace(self.keeping_draws().progress, next_check=self.results.kept)
+        return replace(self, goal=goal, progress=progress)
+
+    def keeping_draws(self) -> "Run":
+        """The run, barred from going back to warm-up if that would cost it draws."""
+        may_restart = self.progress.may_restart and not self.results.kept
+        return replace(self, progress=replace(self.progress, may_restart=may_restart))
+
+    def with_problems(self, problems: list[str]) -> "Run":
+        return replace(self, results=replace(self.results, problems=problems))
+
+    def without_first(self, count: int) -> "Run":
+        """The run with the first `count` draws of each chain discarded."""
+        results = self.results
+        before = self.rows.draws[:, count - 1].copy() if count else results.before
+        results = replace(results, first=results.first + count, before=before)
+        return replace(self.keeping_draws(), results=results)
+
+    def cut(self, kept: int) -> "Run":
+        """The run as far as row `kept`. Later rows are set aside, as its chains are past them."""
+        results = self.results
+        surplus = each(lambda array: array[:, kept : results.kept], results.trace)
+        progress = replace(self.progress, surplus=surplus)
+        return replace(self, results=replace(results, kept=kept), progress=progress)
 
     def uncut(self) -> "Run":
-        if self.surplus is None:
+        """The run with the rows that `cut` set aside."""
+        results, surplus = self.results, self.progress.surplus
+        if surplus is None:
             return self
-        trace = each(
-            lambda old, new: np.hstack([old[:, : self.kept], new]), self.trace, self.surplus
-        )
-        return replace(self, trace=trace, kept=trace.draws.shape[1], surplus=None)
-
-    def witnesses(self) -> tuple[Floats, Floats]:
-        """Some points spread over the run, and the log density that was found at each."""
-        found = [(self.start.points[0], self.start_values[0])]
-        for entry in self.journal:
-            if isinstance(entry, Window):
-                found.append((entry.chains.cold.natural[0], entry.chains.cold.values[0, 0]))
-            elif -PENDING < entry.values[0, 0] < PENDING:
-                found.append((entry.example, entry.values[0, 0]))
-        for tuning in (self.warm_start and self.warm_start.tuning, self.tuning):
-            if tuning:
-                found += zip(
-                    tuning.chains.cold.natural, tuning.chains.cold.values[:, 0], strict=True
-                )
-        found = [found[k] for k in _spread(len(found))]
-        if self.kept > self.first:  # a change that touches one tail shows at the extremes
-            some = each(lambda array: array[:, :: 1 + array.shape[1] // 2000], self.rows)
-            draws, values = np.vstack(list(some.draws)), some.values[..., 0].ravel()
-            ends = np.unique([*draws.argmin(axis=0), *draws.argmax(axis=0), values.argmin()])
-            found += [(draws[k], values[k]) for k in ends[_spread(len(ends))]]
-        return np.array([point for point, _ in found]), np.array([value for _, value in found])
+        trace = each(lambda a, b: np.hstack([a[:, : results.kept], b]), results.trace, surplus)
+        results = replace(results, trace=trace, kept=trace.draws.shape[1])
+        return replace(self, results=results, progress=replace(self.progress, surplus=None))
 
 
-def _spread(count: int) -> list[int]:
-    return sorted(set(np.linspace(0, count - 1, MOST_WITNESSES).astype(int).tolist()))
+def thinned(array: Floats, size: int = SAMPLED) -> Floats:
+    """Evenly spaced draws of a (chains, draws, ...) array: about `size` in all, or fewer."""
+    return array[:, :: -(-array.shape[0] * array.shape[1] // size)]
+
+
+def _columns(array: Floats, columns: Any) -> Floats:
+    """Those columns of the last axis: as a view, where they are neighbours."""
+    flat = columns.ravel()
+    if flat.size and np.all(np.diff(flat) == 1):
+        return array[..., flat[0] : flat[-1] + 1].reshape(*array.shape[:2], *columns.shape)
+    return np.asarray(array[..., columns])

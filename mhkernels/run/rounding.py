@@ -4,14 +4,13 @@ import numpy as np
 
 from mhkernels.exceptions import DensityWarning, warn
 from mhkernels.kernels.state import INTEGER
-from mhkernels.run.record import Run
+from mhkernels.run.record import SAMPLED, Run, thinned
 from mhkernels.support.arrays import Floats
 from mhkernels.target.devices import SINGLE, is_single
 from mhkernels.warmup.counted import CountedTarget
 
 DOUBLE = float(np.finfo(float).eps)
 NOTICEABLE, COARSE = 0.01, 0.1  # errors that move probabilities by a percent, and by a tenth
-SAMPLED = 2000
 MANY_LEVELS = 8
 LINES, POINTS, ORDER = 4, 32, 6
 ADVICE = (
@@ -21,8 +20,9 @@ ADVICE = (
 
 
 def measure_rounding(run: Run, target: CountedTarget, positions: Floats) -> float:
-    """Rounding that the size of the values does not show: float32 within float64, or a sum from
-    which a constant was taken.
+    """The step by which the log density is rounded, where its size does not show that; else 0.
+
+    Examples are float32 within float64, and a sum from which a constant was taken.
     """
     values, continuous = _some(run)[1], run.space.kind != INTEGER
     if not (continuous.any() and target.model.repeatable):
@@ -53,13 +53,14 @@ def too_coarse(run: Run) -> list[str]:
 
 
 def warn_of_rounding(run: Run) -> None:
-    if run.kept > run.first and (what := _distortion(run, NOTICEABLE)) and what not in run.problems:
+    if run.length and (what := _distortion(run, NOTICEABLE)) and what not in run.results.problems:
         warn(what, DensityWarning)
 
 
 def _some(run: Run) -> tuple[Floats, Floats]:
-    rows, stride = run.rows, 1 + (run.kept - run.first) // SAMPLED
-    return rows.draws[:, ::stride], rows.values[:, ::stride, 0]
+    """Evenly spaced draws of each chain, and their log densities."""
+    rows, size = run.rows, SAMPLED * run.settings.chains
+    return thinned(rows.draws, size), thinned(rows.values[..., 0], size)
 
 
 def _distortion(run: Run, bar: float) -> str | None:
@@ -67,7 +68,7 @@ def _distortion(run: Run, bar: float) -> str | None:
     continuous = run.space.kind != INTEGER
     single = is_single(values) and continuous.any() and np.ptp(values) > 0
     size = float(np.median(abs(values)))
-    step = max(run.findings.rounding, size * (SINGLE if single else DOUBLE))
+    step = max(run.progress.findings.rounding, size * (SINGLE if single else DOUBLE))
     culprit = "seems to compute in float32, which " * (DOUBLE * size < bar)
     if single:
         mean, sd = abs(draws.mean(axis=(0, 1))), draws.std(axis=(0, 1))

@@ -1,17 +1,16 @@
-"""Everything around the driver in one call: files, exceptions and warnings."""
+"""What one call does around the driver: its checkpoint, exceptions and warnings."""
 
 import contextlib
 import os
 from collections.abc import Callable
-from dataclasses import fields, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mhkernels.exceptions import ConvergenceWarning, DensityWarning, warn
 from mhkernels.run.driver import Driver
-from mhkernels.run.job import Job, Loaded, loading
-from mhkernels.run.record import Goal, Run
+from mhkernels.run.job import Job, LoadedJob, load_job
+from mhkernels.run.record import Run
 from mhkernels.run.rounding import warn_of_rounding
 from mhkernels.run.verdict import advice, judge
 from mhkernels.support.watch import Timeout, Watch
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 RARE = 0.001  # failures this rare, after a search, are far points that we chose
 
 
-def conduct(
+def execute(
     job: Job,
     run: Run,
     limits: Limits,
@@ -37,22 +36,24 @@ def conduct(
     with contextlib.ExitStack() as stack:
         try:
             with Watch(run.layout.describe, limits.deadline):
-                loaded = stack.enter_context(loading(job, run))
+                loaded = load_job(job, run.settings.start, run.space)
+                stack.callback(loaded.close)
+                run = loaded.adopt(run)
                 if file := stack.enter_context(_opened(checkpoint)):
                     run = _resumed(loaded, file, run, any_seed)
         except Timeout as timeout:
             stack.close()
             run = _as_it_stands(run, checkpoint, any_seed)
-            run.problems = [limits.timed_out("run", timeout), "It made no new draws."]
+            run = run.with_problems([limits.timed_out("run", timeout), "It made no new draws."])
         else:
-            if not (run.relic and _reached_goal(run)):
+            if run.tuning or not _reached_goal(run):  # else a new warm-up would be wasted
                 _drive(loaded, run, limits, file, on_error)
             _warn_of_failures(run, loaded.schedule.adaptive)
-    if run.goal.draws is not None and run.kept > run.goal.draws:
-        run = judged(run.cut(run.goal.draws))
+    if run.goal.draws is not None and run.results.kept > run.goal.draws:
+        run = with_verdict(run.cut(run.goal.draws))
     warn_of_rounding(run)
-    if run.problems:
-        warn("The fit has not converged.\n" + "\n".join(run.problems), ConvergenceWarning)
+    if run.results.problems:
+        warn("The fit has not converged.\n" + "\n".join(run.results.problems), ConvergenceWarning)
     return run
 
 
@@ -67,7 +68,7 @@ def _opened(
 
 
 def _drive(
-    loaded: Loaded,
+    loaded: LoadedJob,
     run: Run,
     limits: Limits,
     file: "Checkpoint | None",
@@ -81,7 +82,7 @@ def _drive(
     except BaseException as error:
         on_error(run)
         error.add_note(
-            f"mhkernels has kept the {run.kept - run.first:,} finished draws of each chain: "
+            f"mhkernels has kept the {run.length:,} finished draws of each chain: "
             "mh.last_fit() returns them, and its extend() goes on from there."
         )
         if file:
@@ -93,28 +94,21 @@ def _drive(
 
 
 def _reached_goal(run: Run) -> bool:
-    """Whether there is nothing to do, for which another release's run need not be tuned anew."""
-    if run.problems or run.goal.draws is not None:
-        return not run.problems and run.kept >= (run.goal.draws or 0)
+    """Whether the run already has the draws that were asked for, and they are good."""
+    if run.results.problems or run.goal.draws is not None:
+        return not run.results.problems and run.results.kept >= (run.goal.draws or 0)
     return not judge(run, run.goal.ess).problems
 
 
-def judged(run: Run) -> Run:
+def with_verdict(run: Run) -> Run:
     """The run with a verdict on the rows that it now shows."""
     with np.errstate(all="ignore"):
         verdict = judge(run, None)
-    return replace(run, problems=verdict.problems + advice(run, verdict))
+    return run.with_problems(verdict.problems + advice(run, verdict))
 
 
-def aimed(run: Run, goal: Goal) -> Run:
-    """The run with a new goal. It will not give up its draws for a better tuning."""
-    keeps = run.kept > 0
-    next_check = run.kept if keeps else 0
-    return replace(run, goal=goal, may_restart=run.may_restart and not keeps, next_check=next_check)
-
-
-def _resumed(loaded: Loaded, file: "Checkpoint", run: Run, any_seed: bool) -> Run:
-    """Whichever of the two is further on, once they are known to be the same run."""
+def _resumed(loaded: LoadedJob, file: "Checkpoint", run: Run, any_seed: bool) -> Run:
+    """The checkpoint's run or this one, whichever is further on. They must be the same run."""
     if (saved := file.read()) is None:
         file.write(run)  # a place that cannot be written is found before any work is done
         return run
@@ -122,9 +116,9 @@ def _resumed(loaded: Loaded, file: "Checkpoint", run: Run, any_seed: bool) -> Ru
     try:
         if differences := _differences(saved, run, any_seed):
             raise ValueError(f"it belongs to another run, with different {', '.join(differences)}")
-        if saved.begun and not saved.compiled and loaded.job.density.compile is None:
-            loaded.model.evaluator.drop_compiled()  # which would round in another way
-        loaded.take_up(saved)
+        if saved.begun and not saved.tally.compiled and loaded.job.density.compile is None:
+            loaded.model.evaluator.use_compiled(None)  # it would round in another way
+        saved = loaded.adopt(saved)
     except ValueError as error:
         raise ValueError(
             f"checkpoint {file.path}: {error}. The file is left as it is: use another path, or "
@@ -134,7 +128,7 @@ def _resumed(loaded: Loaded, file: "Checkpoint", run: Run, any_seed: bool) -> Ru
 
 
 def _as_it_stands(run: Run, checkpoint: str | os.PathLike[str] | None, any_seed: bool) -> Run:
-    """The same, when there was no time to call the function."""
+    """As `_resumed`, when there was no time to call the function."""
     with _opened(checkpoint) as file:
         saved = file.read() if file else None
     if saved is None or _differences(saved, run, any_seed):
@@ -143,39 +137,33 @@ def _as_it_stands(run: Run, checkpoint: str | os.PathLike[str] | None, any_seed:
 
 
 def _further(saved: Run, run: Run) -> Run:
-    if saved.kept < run.kept:
+    if saved.results.kept < run.results.kept:
         return run
-    return saved if saved.goal == run.goal else aimed(saved, run.goal)
+    return saved if saved.goal == run.goal else saved.with_goal(run.goal)
 
 
 def _differences(saved: Run, run: Run, any_seed: bool) -> list[str]:
-    settings = replace(run.settings, seed=saved.settings.seed) if any_seed else run.settings
-    differences = [
-        field.name
-        for field in fields(settings)
-        if getattr(settings, field.name) != getattr(saved.settings, field.name)
-    ]
-    if not _same_layout(saved, run) or not np.array_equal(saved.start.points, run.start.points):
+    """The names of what differs between a saved run and the one that a call describes."""
+    old, new = saved.settings, run.settings
+    names = ["seed"] * (not any_seed) + ["chains", "warmup", "thin", "search", "terms", "moves"]
+    differences = [name for name in names if getattr(old, name) != getattr(new, name)]
+    same_names = list(saved.layout.shapes.items()) == list(run.layout.shapes.items())
+    if not same_names or not np.array_equal(old.start.points, new.start.points):
         differences.append("start or names")
-    elif not all(map(np.array_equal, saved.space, run.space)):
+    elif not all(map(np.array_equal, old.space, new.space)):
         differences.append("bounds")
-    if saved.first != run.first:
+    if saved.results.first != run.results.first:
         differences.append("discarded draws")
-    last = min(saved.kept, run.kept) - 1
-    both_have_draws = not differences and last >= run.first
-    if both_have_draws and not np.array_equal(saved.trace.draws[:, last], run.trace.draws[:, last]):
-        differences.append("draws")
+    if not differences and (shared := min(saved.length, run.length)):
+        same = np.array_equal(saved.rows.draws[:, shared - 1], run.rows.draws[:, shared - 1])
+        return [] if same else ["draws"]
     return differences
 
 
-def _same_layout(saved: Run, run: Run) -> bool:
-    return list(saved.layout.shapes.items()) == list(run.layout.shapes.items())
-
-
 def _warn_of_failures(run: Run, searched: bool) -> None:
-    lines = []
-    for kind, failure in run.failures.items():
-        late = failure.count - run.failures_in_warmup.get(kind, 0) * searched
+    lines, since_warmup = [], run.late_failures()
+    for kind, failure in run.tally.failures.items():
+        late = since_warmup[kind] if searched else failure.count
         where = run.layout.describe(failure.point)
         what = "gave NaN" if kind == NAN else f"raised {kind} ({failure.message})"
         if not failure.numerical:
@@ -183,11 +171,11 @@ def _warn_of_failures(run: Run, searched: bool) -> None:
                 f"The function {what} at {failure.count:,} far points that only the search for "
                 f"modes or a wide proposal chose, such as {where}. They were abandoned."
             )
-        elif late > RARE * run.evaluations * searched:
+        elif late > RARE * run.tally.evaluations * searched:
             lines.append(
-                f"The function {what} at {failure.count:,} of {run.evaluations:,} points, such as "
-                f"{where}. They were rejected, as if the density were zero there; if it is, say "
-                "so with bounds."
+                f"The function {what} at {failure.count:,} of {run.tally.evaluations:,} points, "
+                f"such as {where}. They were rejected, as if the density were zero there; if it "
+                "is, say so with bounds."
             )
     if lines:
         warn("\n".join([*lines, "See fit.failures."]), DensityWarning)

@@ -7,8 +7,8 @@ import pandas as pd
 
 from mhkernels import diagnostics
 from mhkernels.exceptions import ConvergenceWarning
-from mhkernels.run.figures import acceptance_rates, mode_rows, move_labels
 from mhkernels.run.record import Run
+from mhkernels.run.tuning_summary import acceptance_rates, mode_rows, move_labels
 from mhkernels.support.arrays import Floats
 from mhkernels.target.parameters.circular import circular_mean, rolled, unrolled
 
@@ -17,7 +17,7 @@ INTERVALS = {"hdi": diagnostics.hdi, "eti": diagnostics.eti}
 
 def _by_label(run: Run, columns: dict[str, Floats], derived: dict[str, Floats]) -> pd.DataFrame:
     data = {name: np.append(values, derived.get(name, [])) for name, values in columns.items()}
-    return pd.DataFrame(data, index=run.layout.labels + run.derived.labels)
+    return pd.DataFrame(data, index=run.layout.labels + run.results.derived.labels)
 
 
 def _summarize(draws: Floats, level: float) -> dict[str, Floats]:
@@ -51,10 +51,10 @@ def interval(run: Run, level: float, kind: str) -> pd.DataFrame:
 def frame(run: Run) -> pd.DataFrame:
     rows = run.rows
     chains, length, d = rows.draws.shape
-    data = np.empty((chains, length, d + len(run.derived.labels)))
+    data = np.empty((chains, length, d + len(run.results.derived.labels)))
     data[..., :d], data[..., d:] = rows.draws, rows.values[..., 1:]
     index = pd.MultiIndex.from_product([range(chains), range(length)], names=["chain", "draw"])
-    labels = run.layout.labels + run.derived.labels
+    labels = run.layout.labels + run.results.derived.labels
     return pd.DataFrame(data.reshape(-1, len(labels)), index=index, columns=labels, copy=False)
 
 

@@ -8,8 +8,7 @@ import numpy as np
 from mhkernels import diagnostics
 from mhkernels.engine.chains import recent_log_weights
 from mhkernels.kernels.state import FAILED, INDEPENDENT, INTEGER, ORDERED, PERIODIC, SIMPLEX, Points
-from mhkernels.optimize.search import nearest
-from mhkernels.run.record import Run
+from mhkernels.run.record import SAMPLED, Run, thinned
 from mhkernels.run.rounding import too_coarse
 from mhkernels.support.arrays import Bools, Floats
 from mhkernels.support.covariance import normalised
@@ -19,7 +18,7 @@ from mhkernels.target.parameters.layout import listing
 from mhkernels.target.parameters.space import at_natural, at_positions, movable
 from mhkernels.warmup.geometry import MOST_DENSE
 from mhkernels.warmup.scouting import TAIL
-from mhkernels.warmup.tuner import Tuning
+from mhkernels.warmup.tuner import Tuning, mode_shares
 
 R_HAT = 1.01
 FIXED_LENGTH_ESS = 400  # Vehtari et al. (2021): enough for R-hat and ESS themselves to be reliable
@@ -27,7 +26,6 @@ SCREEN_TRUSTED = 3000  # up to this ESS the screen is close to the full diagnost
 FULLY_CHECKED = 30_000  # draws, up to which the screen saves little
 STRETCH, POOLED_DISCOUNT = 150_000, 0.98
 LEAST_DRAWS = 8
-SAMPLED = 2000  # draws, for the checks that need no more
 PARETO_K = 0.7
 LONGEST_STAY = 0.015  # of all draws, at one point
 ERROR_RATE = 0.01
@@ -47,7 +45,7 @@ class Verdict:
 
 
 def judge(run: Run, ess: float | None, examine: Callable[[], None] | None = None) -> Verdict:
-    """Against `ess` by the full diagnostics; with None, against a lower bar at a bounded cost.
+    """Judge the draws against `ess`; or with None, against a lower bar and at a bounded cost.
 
     `examine` renews the run's findings, and is called before any verdict that may be the last.
     """
@@ -59,23 +57,28 @@ def judge(run: Run, ess: float | None, examine: Callable[[], None] | None = None
     verdict = Verdict()
     if run.tuning is None:  # the other checks cannot be made again, so earlier doubts stand
         _mixing(run, ess, verdict)
-        return Verdict(verdict.problems or run.problems)
-    some = spread_sample(run, SAMPLED)
+        return Verdict(verdict.problems or run.results.problems)
+    some = spread_sample(run)
     positions = some.position
     if improper := _improper(run, some.natural, positions):
         return Verdict(improper + too_coarse(run), hopeless=True)
     still = _mixing(run, ess, verdict)
-    guards = [*_stuck(run), *_heavy_ratios(run.tuning), *_missed_modes(run, run.tuning, positions)]
+    guards = [*_stuck(run), *_heavy_ratios(run.tuning), *missed_modes(run, run.tuning, positions)]
     guards += _missed_tails(run, run.tuning, positions, verdict.ess)
     verdict.suspect = bool(guards)
     settled = not (verdict.problems or guards)
     if examine and (settled or ess is None):
         examine()
-    faults = (_errors(run, run.tuning) or [run.findings.cut or ""]) + too_coarse(run)
+    faults = (_errors(run, run.tuning) or [run.progress.findings.cut or ""]) + too_coarse(run)
     if not run.tuning.searched:
         faults.append(
             "The search for modes ran out of evaluations, so the draws may miss some. With a "
             "higher max_evaluations, fit.extend() finishes the warm-up first."
+        )
+    if (tainted := min(run.progress.tainted - run.results.first, run.length)) > 0:
+        faults.append(
+            f"The first {tainted:,} draws of each chain were made before the function's values "
+            f"proved wrong, and may be wrong too: fit.discard({tainted}) drops them."
         )
     faults = [fault for fault in faults if fault]
     doubts = _doubts(run, still, settled)
@@ -86,23 +89,21 @@ def judge(run: Run, ess: float | None, examine: Callable[[], None] | None = None
 
 
 def _doubts(run: Run, still: Bools, settled: bool) -> list[str]:
-    """An integer that never moved needs evidence that it is all but certain."""
-    known = run.findings.still
+    """Report integers that hardly moved, unless the examination showed them all but certain."""
+    known = run.progress.findings.still
     doubts = list(dict.fromkeys(why for i, why in known.items() if why and (settled or still[i])))
     unknown = still & (run.space.low < run.space.high)
     unknown[list(known)] = False
     if unknown.any() and (settled or still.all()):
         doubts.append(f"The chains never moved in {_names(run, unknown)}.")
-    if not run.findings.finished:
+    if not run.progress.findings.finished:
         doubts.append("The last checks ran out of evaluations: raise max_evaluations.")
     return doubts[:MOST_DOUBTS]
 
 
-def spread_sample(run: Run, size: int) -> Points:
+def spread_sample(run: Run, size: int = SAMPLED) -> Points:
     """About `size` of the draws, evenly spaced, with their positions."""
-    chains, length, d = run.rows.draws.shape
-    some = run.rows.draws[:, :: -(-chains * length // size)].reshape(-1, d)
-    return at_natural(run.space, some)
+    return at_natural(run.space, thinned(run.rows.draws, size).reshape(-1, len(run.space.kind)))
 
 
 def _names(run: Run, faulty: Bools, order: Floats | None = None) -> str:
@@ -113,7 +114,7 @@ def _names(run: Run, faulty: Bools, order: Floats | None = None) -> str:
 
 
 def _mixing(run: Run, wanted: float | None, verdict: Verdict) -> Bools:
-    """Returns which integers never moved, and leaves those to the caller."""
+    """Enter ESS, R-hat and their problems in `verdict`. Return the integers that never moved."""
     draws = unrolled(run.rows.draws, run.space.period)
     small = wanted is not None and draws[..., 0].size < FULLY_CHECKED
     found = diagnostics.convergence(draws) if small else diagnostics.screen(draws)
@@ -151,8 +152,9 @@ def _mixing(run: Run, wanted: float | None, verdict: Verdict) -> Bools:
 
 
 def _in_stretches(draws: Floats, screened: diagnostics.Convergence) -> diagnostics.Convergence:
-    """The full diagnostics. For millions of draws they would take more memory than the draws do,
-    so their variances are pooled over stretches, each of which holds thousands of effective draws.
+    """The full diagnostics, pooled over stretches that each hold thousands of effective draws.
+
+    On millions of draws at once, they would take more memory than the draws do.
     """
     count = draws[..., 0].size // STRETCH
     if count < 2 or not np.nanmin(screened.ess_bulk) > 2 * SCREEN_TRUSTED:
@@ -163,7 +165,10 @@ def _in_stretches(draws: Floats, screened: diagnostics.Convergence) -> diagnosti
 
 
 def _improper(run: Run, natural: Floats, positions: Floats) -> list[str]:
-    """A chain that wanders off stops only where floating point does, and can look settled there."""
+    """Report parameters whose draws reach the limits of floating point.
+
+    A chain that wanders off stops only there, and can then look settled.
+    """
     space = run.space
     line = (space.kind != INTEGER) & (space.kind != PERIODIC)
     runaway = abs(natural).max(axis=0) > np.where(space.kind == INTEGER, 2.0**45, HUGE)
@@ -198,7 +203,7 @@ def _improper(run: Run, natural: Floats, positions: Floats) -> list[str]:
 
 
 def _stuck(run: Run) -> list[str]:
-    """A long run of rejections is a point that outweighs the proposal."""
+    """Report a long run of rejections, which marks a point that the proposal underweights."""
     draws = run.rows.draws
     gap = max(30, int(LONGEST_STAY * draws.shape[0] * draws.shape[1] / 2))
     marks = draws[:, ::gap][..., run.space.kind != INTEGER]
@@ -209,7 +214,10 @@ def _stuck(run: Run) -> list[str]:
 
 
 def _heavy_ratios(tuning: Tuning) -> list[str]:
-    """Chains that share a proposal can agree and all miss what it misses."""
+    """Report a fitted proposal whose importance ratios have a heavy tail.
+
+    R-hat cannot show this, since chains that share a proposal all miss what it misses.
+    """
     program = tuning.chains.program
     chances = np.diff(program.odds, prepend=0.0).sum(axis=0) * program.costs
     if chances[program.plan.moves["kind"] == INDEPENDENT].sum() < 0.5 * chances.sum():
@@ -228,15 +236,11 @@ def _heavy_ratios(tuning: Tuning) -> list[str]:
     ]
 
 
-def mode_shares(tuning: Tuning, positions: Floats) -> Floats:
-    counts = np.bincount(nearest(tuning.modes, positions), minlength=len(tuning.modes))
-    return counts / len(positions)
-
-
-def _missed_modes(run: Run, tuning: Tuning, positions: Floats) -> list[str]:
+def missed_modes(run: Run, tuning: Tuning, positions: Floats) -> list[str]:
+    """Report each weighty mode that holds far too few of these draws."""
     if len(tuning.modes) < 2:
         return []
-    shares = mode_shares(tuning, positions)
+    shares = mode_shares(tuning.modes, positions)
     return [
         f"The search found a mode with about {weight:.0%} of the mass that the chains hardly "
         f"visit, at {run.layout.describe(mode_point(run, mode.position))}."
@@ -246,7 +250,7 @@ def _missed_modes(run: Run, tuning: Tuning, positions: Floats) -> list[str]:
 
 
 def _missed_tails(run: Run, tuning: Tuning, positions: Floats, ess: float) -> list[str]:
-    """Under an ESS of 400, a tail may be missed by chance."""
+    """Report ends of funnels with too few draws, unless the ESS is so low that chance may do it."""
     return [
         f"The chains hardly enter one end of a funnel in {run.layout.labels[tail.driver]}: "
         f"{tail.share(positions) / 2:.1%} of the draws lie where about {TAIL / 2:.1%} should. "
@@ -261,13 +265,13 @@ def mode_point(run: Run, position: Floats) -> Floats:
 
 
 def _errors(run: Run, tuning: Tuning) -> list[str]:
-    """Errors that local moves keep meeting lie within the posterior, and cut part of it off."""
-    new = {k: f.count - run.failures_in_warmup.get(k, 0) for k, f in run.failures.items()}
+    """Report errors that local moves keep meeting, which must lie within the posterior."""
+    new = run.late_failures()
     raised = {kind: count for kind, count in new.items() if kind != NAN and count}
     if not raised:
         return []
     program = tuning.chains.program
-    counts = tuning.chains.walkers.counts[:: program.rungs].sum(axis=0)
+    counts = tuning.chains.outcomes
     distant = program.plan.moves["row"][program.plan.moves["kind"] == INDEPENDENT]
     local = np.delete(counts, distant, axis=0) if len(distant) < len(counts) else counts
     rate = (
@@ -276,7 +280,7 @@ def _errors(run: Run, tuning: Tuning) -> list[str]:
     if rate <= ERROR_RATE:
         return []
     kind = max(raised, key=lambda name: raised[name])
-    failure = run.failures[kind]
+    failure = run.tally.failures[kind]
     return [
         f"The function raised {kind} ({failure.message}) for {rate:.1%} of local proposals, as at "
         f"{run.layout.describe(failure.point)}, so part of the posterior may be cut off. Declare "
@@ -285,6 +289,7 @@ def _errors(run: Run, tuning: Tuning) -> list[str]:
 
 
 def terms_tip(run: Run) -> str | None:
+    """How `terms=` might speed up a run with many parameters."""
     if len(run.layout.labels) <= MANY_PARAMETERS:
         return None
     if not run.settings.terms:
@@ -308,7 +313,7 @@ def advice(run: Run, verdict: Verdict) -> list[str]:
         tips.append(tip)
     lines = [f"Next: {', or '.join(tips)}."]
     # A run that was merely cut short needs no talk of a faulty model.
-    judged = run.kept - run.first >= LEAST_DRAWS
+    judged = run.length >= LEAST_DRAWS
     slow = verdict.ess < SLOW_MIXING * run.rows.values[..., 0].size
     if not run.settings.moves and (slow or verdict.suspect or verdict.r_hat > 1.1) and judged:
         lines.append(

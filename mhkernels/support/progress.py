@@ -7,7 +7,7 @@ from typing import Any
 DELAY_SECONDS = 2.0
 
 
-class Progress:
+class ProgressBar:
     """`show=None` shows it on a terminal or in a notebook, once a run has lasted a while."""
 
     def __init__(self, show: bool | None) -> None:

@@ -1,4 +1,4 @@
-"""Holds compiled code to Python's answers, both where it accepts and where it rejects.
+"""Checks compiled code against Python, both where it accepts and where it rejects.
 
 No draw lands in a region that compiled code wrongly rejects, so results alone cannot show one.
 """
@@ -18,6 +18,10 @@ NUDGES = np.array([2, 8, 32, 128])  # in units of the last place
 NOISE_FACTOR = 30.0
 
 
+class WrongValues(Exception):
+    """Work rests on wrong values of the function, which is now evaluated in a safer way."""
+
+
 def confirm(
     evaluator: Evaluator,
     points: Floats,
@@ -25,19 +29,17 @@ def confirm(
     lowest: float,
     compile: bool | None,
     what: str,
-) -> bool:
-    """Whether Python gives `rows` at `points`, and agrees about a sample of the other points tried.
+) -> None:
+    """Check that Python gives `rows` at `points`, and agrees about a sample of other points tried.
 
     `lowest` is the least log density that the caller's results rest on. On a disagreement the user
-    is told and compiled code is dropped, and the caller must do its work again.
+    is told, compiled code is dropped, and `WrongValues` is raised.
     """
-    if evaluator.compiled is None:
-        return True
     fault = _wrong_result(evaluator, points, rows) or _wrong_rejection(evaluator, points[0], lowest)
     if fault:
         give_up(f"its compiled form gave another answer than Python: {fault}", compile, what)
-        evaluator.drop_compiled()
-    return not fault
+        evaluator.use_compiled(None)
+        raise WrongValues
 
 
 def _wrong_result(evaluator: Evaluator, points: Floats, rows: Floats) -> str | None:
@@ -68,7 +70,10 @@ def _wrong_rejection(evaluator: Evaluator, inside: Floats, lowest: float) -> str
 
 
 def _in_turns(tried: Floats) -> list[tuple[int, Floats]]:
-    """The strata take turns. Low finite values, which were rejected, come more often than high."""
+    """The rows in the order of replay, each with its rank in its stratum.
+
+    The strata take turns. Low finite values, which were rejected, come more often than high ones.
+    """
     values = tried[:, 0]
     finite = tried[values > -np.inf]
     golden = (np.arange(1, 8 * len(finite) + 1) * 0.6180339887) % 1

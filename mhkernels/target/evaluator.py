@@ -1,11 +1,11 @@
-"""The one evaluator: compiled code where there is some, and Python behind it."""
+"""Evaluates the user's function, by compiled code where it can and by Python otherwise."""
 
 import contextlib
 import ctypes
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, Protocol
 
@@ -22,7 +22,18 @@ from mhkernels.target.parameters.layout import Layout
 from mhkernels.target.tried import Tried
 
 
+@dataclass
+class Tally:
+    """What an evaluator has done so far. A run keeps one over all its calls."""
+
+    evaluations: int = 0
+    failures: dict[str, Failure] = field(default_factory=dict)
+    compiled: bool = False
+
+
 class Native(Protocol):
+    """A compiled density, with the signature in `abi.py`."""
+
     @property
     def address(self) -> int: ...
 
@@ -53,7 +64,10 @@ def _batch_at(inputs: int, outputs: int, count: int, d: int, width: int) -> _Bat
 
 
 class Evaluator:
-    """Gives kernels their `Target`, and keeps what cannot cross a C pointer: errors and counts."""
+    """Gives kernels their `Target`, counts evaluations, and decides what becomes of exceptions.
+
+    A numerical error rejects its point. Any other is a bug and is raised, except while `forgiving`.
+    """
 
     def __init__(
         self,
@@ -63,20 +77,30 @@ class Evaluator:
         watch: Watch | None = None,
         tried: Tried | None = None,
     ) -> None:
-        self.layout, self.backend, self.compiled = layout, backend, compiled
+        self.layout, self.backend = layout, backend
         self.watch, self.created = watch or current(), time.perf_counter()
         self.tried = tried or Tried(len(layout.labels))
         self.output = backend.output
-        self.evaluations = 0
-        self.failures: dict[str, Failure] = {}
-        # Where this holds, we chose the point and the posterior has no mass, so a bug is forgiven.
-        self.excused: Callable[[Floats], bool] | None = None
+        self.tally = Tally()
+        self.failures = self.tally.failures
+        self._forgiven: bool | Callable[[Floats], bool] = False
         self.lock = threading.RLock()  # users' Python may write to objects that it shares
         self._targets: dict[int, Target] = {}
         self._batch: _Batch
         self._raised: set[int] = set()
         self._callback = CALLBACK(self._evaluate_pending)
         self._dimension, self._width = len(layout.labels), self.output.width
+        self.compiled, self.tally.compiled = compiled, compiled is not None
+
+    @property
+    def evaluations(self) -> int:
+        return self.tally.evaluations
+
+    def count_in(self, tally: Tally) -> None:
+        """Add the evaluations so far to `tally`, and keep it up to date from now on."""
+        tally.evaluations += self.evaluations
+        tally.compiled = self.tally.compiled
+        self.tally, self.failures = tally, tally.failures
 
     @property
     def local(self) -> Native | None:
@@ -97,26 +121,29 @@ class Evaluator:
             )
         return self._targets[thread]
 
-    def drop_compiled(self) -> None:
-        self.compiled = None
+    def use_compiled(self, compiled: Native | None) -> None:
+        """Evaluate by this code from now on, or with None by Python alone."""
+        self.compiled, self.tally.compiled = compiled, compiled is not None
         self._targets.clear()
         self.tried.clear()
 
     def settle(self) -> None:
-        """After kernels have returned: gather their counts, and raise whatever stopped them."""
+        """Gather the counts of kernels that have returned, and raise whatever stopped them."""
         for target in self._targets.values():
             evaluations, nans = target.tally[:2].tolist()
-            self.evaluations += evaluations
+            self.tally.evaluations += evaluations
             if nans:
                 self._note(NAN, Failure(nans, target.example.copy()))
             target.tally[:2] = 0
         self.watch.settle()
 
-    def fill_in_python(self, points: Floats, rows: Floats) -> None:
-        """Evaluate all pending rows. A fatal error is raised, with its row left pending."""
+    def in_python(self, points: Floats) -> Floats:
+        """Python's rows at these points, counted as any others are."""
+        rows = np.full((len(points), self.output.width), PENDING)
         with self.backend.settings():
             self._fill(self.backend.fill, _Batch.of(points, rows))
         self.watch.settle()
+        return rows
 
     def replay(self, points: Floats) -> Floats:
         """Python's rows at points that were evaluated before: uncounted, and NaN for any error."""
@@ -135,14 +162,26 @@ class Evaluator:
         return rows
 
     @contextlib.contextmanager
-    def probing(self) -> Iterator[None]:
-        """For points that only a check chooses: any error is forgiven, and leaves no record."""
-        excused, failures = self.excused, self.failures
-        self.excused, self.failures = (lambda point: True), {}
+    def forgiving(self, where: bool | Callable[[Floats], bool]) -> Iterator[None]:
+        """Treat a bug as a zero density: everywhere, nowhere, or at the points that `where` picks.
+
+        It is for far points that we chose, at which the user never meant the function to work.
+        """
+        before, self._forgiven = self._forgiven, where
         try:
             yield
         finally:
-            self.excused, self.failures = excused, failures
+            self._forgiven = before
+
+    @contextlib.contextmanager
+    def probing(self) -> Iterator[None]:
+        """Forgive every error and keep it out of the tally, for points that only a check chose."""
+        before, self.failures = self.failures, {}
+        try:
+            with self.forgiving(True):
+                yield
+        finally:
+            self.failures = before
 
     def _fill(self, fill: Callable[..., int], batch: _Batch) -> None:
         points, rows, first, every = self._batch = batch
@@ -160,13 +199,13 @@ class Evaluator:
             if watch.stuck is not None:  # a bare `except` may have returned anything
                 rows[wanted, 0] = PENDING
             values = first.tolist()
-            self.evaluations += count
+            self.tally.evaluations += count
             if not abs(sum(values)) < PENDING or self.compiled:
                 self._note_values(points, values, wanted)
 
     def _note_values(self, points: Floats, values: list[float], wanted: Sequence[int]) -> None:
         """Count NaNs, and keep what a pool's compiled code gave among the points tried."""
-        self.evaluations -= values.count(PENDING)
+        self.tally.evaluations -= values.count(PENDING)
         unchecked = self.compiled and self.backend.remote
         for k in wanted:
             value = values[k]
@@ -194,7 +233,7 @@ class Evaluator:
         numerical = is_numerical(error)
         if not numerical and not self._forgives(point):
             rows[k, 0] = PENDING
-            self.evaluations += 1
+            self.tally.evaluations += 1
             error.add_note(f"mhkernels called the function at {self.layout.describe(point)}")
             raise error
         rows[k, 0] = np.nan
@@ -202,10 +241,10 @@ class Evaluator:
         self._note(type(error).__name__, Failure(1, point, str(error)[:200], numerical))
 
     def _forgives(self, point: Floats) -> bool:
-        """A function that fails nearly everywhere is broken, wherever the points were."""
+        """Whether a bug here is forgiven. Never so, if the function fails nearly everywhere."""
         forgiven = sum(f.count for f in self.failures.values() if not f.numerical)
         rare = forgiven < 100 + 0.7 * self.evaluations
-        return rare and self.excused is not None and self.excused(point)
+        return rare and (self._forgiven(point) if callable(self._forgiven) else self._forgiven)
 
     def _note(self, kind: str, failure: Failure) -> None:
         known = self.failures.get(kind)

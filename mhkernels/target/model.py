@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -27,7 +27,9 @@ from mhkernels.target.parameters.layout import Layout
 from mhkernels.target.parameters.space import at_natural, check_inside
 from mhkernels.target.parameters.start import Start
 
-MOST_COMPARED = 4
+T = TypeVar("T")
+
+MOST_COMPARED = 4  # starts at which compiled code must first agree with Python
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ class Density:
 
 @dataclass
 class Model:
+    """A density that is ready to use: bound to its parameters, checked, and perhaps compiled."""
+
     start: Start
     space: Space
     density: Density
@@ -88,17 +92,25 @@ class Model:
     def layout(self) -> Layout:
         return self.start.layout
 
-    def confirm(self, natural: Floats, values: Floats, lowest: float) -> bool:
-        """Whether one plain Python call after another gives these leading values too.
+    def confirmed(self, work: Callable[[], T], undo: Callable[[], None] = lambda: None) -> T:
+        """The result of `work`, which is undone and repeated if a `confirm` within it fails."""
+        while True:
+            try:
+                return work()
+            except audit.WrongValues:
+                self.points.values[:] = self.evaluator.replay(self.points.natural)
+                undo()
 
-        `lowest` is the least log density among all results. If the answer is no, the function is
-        evaluated in a safer way from now on, and the caller must do its work again.
+    def confirm(self, natural: Floats, values: Floats, lowest: float) -> None:
+        """Check that plain Python calls, one after another, give these leading values too.
+
+        If not, switch to a safer way of evaluating and raise `WrongValues`, for `confirmed` to
+        catch. `lowest` is the least log density among all results.
         """
-        evaluator, density = self.evaluator, self.density
+        evaluator, density, backend = self.evaluator, self.density, self.evaluator.backend
         if evaluator.compiled:
-            return audit.confirm(evaluator, natural, values, lowest, density.compile, density.title)
-        backend = evaluator.backend
-        if backend.concurrent and not backend.take_turns and self.repeatable and values.size:
+            audit.confirm(evaluator, natural, values, lowest, density.compile, density.title)
+        elif backend.concurrent and not backend.take_turns and self.repeatable and values.size:
             backend.take_turns = not rows_agree(values[:, :1], evaluator.replay(natural)[:, :1])
             if backend.take_turns:
                 warn(
@@ -107,12 +119,11 @@ class Model:
                     "of processes.",
                     DensityWarning,
                 )
-                return False
-        return True
+                raise audit.WrongValues
 
 
 def as_args(args: Any) -> tuple[Any, ...]:
-    """As in SciPy, anything but a tuple or list is the one extra argument."""
+    """`args` as a tuple. As in SciPy, anything but a tuple or list is the one extra argument."""
     return () if args is None else tuple(args) if isinstance(args, tuple | list) else (args,)
 
 
@@ -126,10 +137,10 @@ def model_on(density: Density, start: Start, space: Space, strict: bool = True) 
             density, given, start.layout, located.natural, gaps
         )
         evaluator = Evaluator(start.layout, _backend(density, call, output))
-        evaluator.evaluations = calls
+        evaluator.tally.evaluations = calls
         points = at_natural(space, start.points, output.width)
         sample = points.natural[np.r_[0, : min(len(points.natural), MOST_COMPARED)]]
-        expected = _in_python(evaluator, sample)
+        expected = evaluator.in_python(sample)
         repeatable = rows_agree(expected[:1, :1], expected[1:2, :1])
         if not repeatable:
             warn(
@@ -141,12 +152,13 @@ def model_on(density: Density, start: Start, space: Space, strict: bool = True) 
         if density.pool is not None and repeatable:
             _check_workers(output, first, expected[0, 0])
         if not density.vectorized:
-            evaluator.compiled = try_compiling(
+            compiled = try_compiling(
                 lambda: _compiled(evaluator, sample, expected),
                 density.compile,
                 density.title,
                 quiet=density.pool is not None,  # a pool is the usual home of plain Python
             )
+            evaluator.use_compiled(compiled)
         points.values[: len(sample) - 1] = expected[1:]
         _evaluate(evaluator, points.natural, points.values)
         if strict:
@@ -232,7 +244,10 @@ def _first_call(
 
 
 def _check_workers(output: Output, value: Any, theirs: float) -> None:
-    """A worker imports modules for itself, and so misses what was since assigned to them here."""
+    """Refuse a pool whose workers give another value than this process does.
+
+    A worker imports modules for itself, and so misses what was since assigned to them here.
+    """
     row = np.empty(output.width)
     output.write(value, row)
     if not rows_agree(np.array([[theirs]]), row[None, :1]):
@@ -240,12 +255,6 @@ def _check_workers(output: Output, value: Any, theirs: float) -> None:
             f"at the start the function gives {row[0]:.10g} here, but {theirs:.10g} in the pool's "
             "workers, which have other values in some module's globals. Pass the data in args="
         )
-
-
-def _in_python(evaluator: Evaluator, points: Floats) -> Floats:
-    rows = np.full((len(points), evaluator.output.width), PENDING)
-    evaluator.fill_in_python(points, rows)
-    return rows
 
 
 def _evaluate(evaluator: Evaluator, points: Floats, rows: Floats) -> None:

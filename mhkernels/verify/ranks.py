@@ -16,7 +16,7 @@ from mhkernels.kernels.state import Space
 from mhkernels.sampling import sample
 from mhkernels.support import checks
 from mhkernels.support.arrays import Floats, Ints
-from mhkernels.support.progress import Progress
+from mhkernels.support.progress import ProgressBar
 from mhkernels.target.compilation import agree
 from mhkernels.target.model import Density, as_args, model_on, slots_of
 from mhkernels.target.parameters.space import read_bounds
@@ -90,7 +90,7 @@ def calibration(
     space = read_bounds(options.get("bounds"), drawn.layout)
     args, kwargs = as_args(options.pop("args", ())), dict(options.pop("kwargs", None) or {})
     options = {"ess": ESS, **options}
-    ranks, unconverged, problems, bar = [], 0, [], Progress(progress)
+    ranks, unconverged, problems, bar = [], 0, [], ProgressBar(progress)
     try:
         for pair in drawn.points[: 2 * replications].reshape(replications, 2, -1):
             data = simulate(_parameters(drawn, space, pair[0]), rng)

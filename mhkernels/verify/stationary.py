@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -12,14 +13,14 @@ from scipy import stats
 from mhkernels.engine.chains import Chains, begin, blank_trace, each
 from mhkernels.engine.stepper import Stepper
 from mhkernels.kernels.state import Points, Space
-from mhkernels.run.job import Job, Loaded, load_job
+from mhkernels.run.job import Job, LoadedJob, load_job
 from mhkernels.support import checks
 from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import Watch
 from mhkernels.target.compilation import agree
 from mhkernels.target.model import Density
 from mhkernels.target.parameters.layout import listing
-from mhkernels.target.parameters.space import at_natural, read_bounds
+from mhkernels.target.parameters.space import at_natural, beyond, read_bounds
 from mhkernels.verify.exact import independent_draws
 from mhkernels.verify.report import (
     FALSE_ALARM,
@@ -143,7 +144,7 @@ def _transitions(move: Any, start: Floats, rng: np.random.Generator, steps: int)
 
 
 def _advanced(
-    loaded: Loaded,
+    loaded: LoadedJob,
     stepper: Stepper,
     before: Floats,
     rng: np.random.Generator,
@@ -161,7 +162,8 @@ def _advanced(
         chains = begin(program, points, rng)
         chains.walkers.scale[:] = np.resize(tuning.chains.walkers.scale, chains.walkers.scale.shape)
         trace = blank_trace(chains.count, 1, before.shape[1], 1, 0)
-        stepper.advance(space, chains, trace, length, length, natural=True)
+        with model.evaluator.forgiving(partial(beyond, space, tuning.reach)):
+            stepper.advance(space, chains, trace, length, length, natural=True)
         return chains
 
     ends = []
@@ -185,7 +187,10 @@ def _differ(these: Floats, those: Floats) -> Floats:
 
 
 def _compare(found: Floats, expected: Floats) -> list[Comparison]:
-    """Given the pooled sample, the count of one half below any cut is hypergeometric."""
+    """Compare two samples at some quantiles, by Fisher's exact test.
+
+    Given the pooled sample, the count of one half below any cut is hypergeometric.
+    """
     pooled = np.sort(np.concatenate([found, expected]))
     places = (LEVELS * len(pooled)).astype(int)
     under = np.maximum(np.searchsorted(pooled, pooled[places]) - 1, 0)

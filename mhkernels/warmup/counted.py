@@ -1,4 +1,4 @@
-"""Warm-up's only access to the density: counted, and written down.
+"""Warm-up's only access to the density: within a budget, and recorded in a journal.
 
 Warm-up is a pure function of its seed and of the answers it gets here. So an interrupted warm-up
 is resumed by running it again from the top, with the answers read back from its journal.
@@ -11,6 +11,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from mhkernels.engine.budget import BudgetedTarget
+from mhkernels.engine.budget import OutOfBudget as OutOfBudget
 from mhkernels.engine.chains import Chains, begin, blank_trace
 from mhkernels.engine.program import Turn, pack
 from mhkernels.engine.stepper import Stepper
@@ -20,7 +22,6 @@ from mhkernels.support.arrays import Floats
 from mhkernels.target.model import Model
 from mhkernels.target.parameters.space import at_positions, movable
 
-MOST_BATCH_VALUES = 2**21
 MOST_WINDOW_VALUES = 2**21
 MOST_WINDOW_DRAWS = 12_000
 LEAST_WINDOW_DRAWS = 40  # for each chain
@@ -28,14 +29,18 @@ LEAST_WINDOW_DRAWS = 40  # for each chain
 
 @dataclass
 class Batch:
-    key: int  # a checksum of the question
+    """A journal's entry for some points that were evaluated."""
+
+    key: int  # a checksum of the points
     values: Floats
     example: Floats  # the first point, by which a resumed run can tell that the function changed
 
 
 @dataclass
 class Window:
-    key: int
+    """A journal's entry for a short run of chains."""
+
+    key: int  # a checksum of their starts, scales and length
     chains: Chains
     trace: Trace  # of positions
 
@@ -43,11 +48,9 @@ class Window:
 Entry = TypeVar("Entry", Batch, Window)
 
 
-class OutOfBudget(Exception):
-    """Warm-up has had its share of `max_evaluations`."""
+class CountedTarget(BudgetedTarget):
+    """Evaluates positions and runs chains, or reads the outcome back from `journal`."""
 
-
-class CountedTarget:
     def __init__(
         self,
         model: Model,
@@ -56,11 +59,9 @@ class CountedTarget:
         rng: np.random.Generator,
         budget: float,
     ) -> None:
-        self.model, self.stepper, self.rng, self.budget = model, stepper, rng, budget
-        self.space = model.space
+        super().__init__(model, stepper, budget)
+        self.rng, self.space = rng, model.space
         self.movable = np.flatnonzero(movable(self.space))
-        self.spent = 0.0  # what was asked for, which a resumed run counts alike
-        self.curtailed = False  # whether anything was left undone for want of evaluations
         self._journal, self._cursor = journal, 0
 
     @property
@@ -72,15 +73,14 @@ class CountedTarget:
         return np.fmax(self.raw_log_target(positions), -np.inf)
 
     def raw_log_target(self, positions: Floats) -> Floats:
-        self._charge(len(positions))
-        width = self.model.evaluator.output.width
-        most = max(1, MOST_BATCH_VALUES // (width + self.dimension))
-        results = np.empty(len(positions))
-        for first in range(0, len(positions), most):
-            points = at_positions(self.space, positions[first : first + most], width)
+        """The log density of positions, Jacobian included, and NaN where the function fails."""
+
+        def evaluate(batch: Floats) -> Floats:
+            points = at_positions(self.space, batch, self.model.evaluator.output.width)
             self._evaluate(points, 1)
-            results[first : first + most] = points.values[:, 0] + points.log_jacobian
-        return results
+            return np.asarray(points.values[:, 0] + points.log_jacobian)
+
+        return self._in_batches(evaluate, positions)
 
     def points(self, positions: Floats) -> Points:
         """Points with their whole rows of values, fit to be chains' states."""
@@ -107,17 +107,6 @@ class CountedTarget:
         self.stepper.check_fits(window.chains, window.trace, length // thin)
         self.stepper.advance(self.space, window.chains, window.trace, length, thin, natural=False)
         return window
-
-    def affordable(self, count: int, cost: float = 1) -> int:
-        """How many of `count` things, of `cost` evaluations each, the budget still allows."""
-        allowed = int(min(count, (self.budget - self.spent) / cost))
-        self.curtailed |= allowed < count
-        return allowed
-
-    def _charge(self, evaluations: float) -> None:
-        if evaluations and self.affordable(1, evaluations) < 1:
-            raise OutOfBudget
-        self.spent += evaluations
 
     def _evaluate(self, points: Points, columns: int) -> None:
         key = zlib.crc32(points.position.data)

@@ -4,20 +4,22 @@ import contextlib
 import itertools
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from mhkernels import diagnostics
+from mhkernels.engine.budget import OutOfBudget
 from mhkernels.engine.chains import Chains, begin
 from mhkernels.engine.program import Step, Turn, pack
-from mhkernels.kernels.state import ACCEPTED, INTEGER, SWAP, Space
+from mhkernels.kernels.state import ACCEPTED, INTEGER, SWAP
 from mhkernels.moves import Componentwise
 from mhkernels.optimize.search import WIDEST, Mode, Search, nearest
 from mhkernels.support.arrays import Floats, Ints
 from mhkernels.target.parameters.circular import shortest, unrolled
-from mhkernels.target.parameters.space import at_natural
+from mhkernels.target.parameters.space import beyond
 from mhkernels.warmup import importance
-from mhkernels.warmup.counted import CountedTarget, OutOfBudget, Window
+from mhkernels.warmup.counted import CountedTarget, Window
 from mhkernels.warmup.default import Default
 from mhkernels.warmup.fitted.proposal import Sample
 from mhkernels.warmup.geometry import Geometry, dense_coordinates
@@ -29,6 +31,7 @@ from mhkernels.warmup.terms.structure import Structure
 
 BURN_IN = 1000  # iterations, for fixed moves
 FIRST_WINDOW, GROWTH = 25, 1.6
+LEAST_WINDOW_LENGTH = 8  # draws of each chain that can be learned from
 EARLY_WINDOWS = 3  # in which chains may still be on their way
 MOST_ITERATIONS = 2500  # in all windows together, at an effort of 1
 FEW_FOR_TERMS = 24  # continuous parameters that joint moves serve better than colours
@@ -38,6 +41,8 @@ TRIAL_EVALUATIONS = 600
 SIGNIFICANT = 0.01  # the weight of a mode that gets a chain of its own
 DRAWS_PER_EFFECTIVE = 25  # slower chains take several steps in an iteration, to save memory
 MOST_TURNS = 4096
+SEARCH_STARTS = 12  # among saved draws
+LEAST_SAVED_ESS = 20  # below which saved draws say too little of the posterior's shape
 
 
 @dataclass
@@ -64,7 +69,19 @@ class WarmStart:
     budget: float  # of evaluations
 
 
+Lesson = WarmStart  # its name in pickles of release 0.1.0
+
+
+class SavedDraws(NamedTuple):
+    """What is known of a run whose tuning is lost."""
+
+    positions: Floats  # (chains, n, d)
+    modes: Floats  # (modes, d): the positions of those that its search had found
+
+
 class Tuner:
+    """Runs one warm-up of `chains` chains, for `iterations` or else as long as it needs."""
+
     def __init__(
         self, target: CountedTarget, schedule: Schedule, chains: int, iterations: int | None
     ) -> None:
@@ -73,12 +90,22 @@ class Tuner:
         self.discrete = bool(np.any(target.space.kind == INTEGER))
         self.effort, self.efficiency = 1.0, 0.0
 
-    def tune(self, search: bool, warm_start: WarmStart | None) -> Tuning:
+    def tune(self, search: bool, earlier: WarmStart | SavedDraws | None) -> Tuning:
+        """Warm up from the model's starts, and from what `earlier` sampling showed."""
+        forgiving = self.target.model.evaluator.forgiving
+        with forgiving(self.schedule.adaptive):  # nothing says yet which points are far
+            if isinstance(earlier, WarmStart):
+                self._resume(earlier)
+                informed = True
+            else:
+                self._begin(search and self.schedule.adaptive, earlier)
+                informed = earlier is not None and self._learn_from_saved(earlier.positions)
+        with forgiving(lambda point: beyond(self.target.space, self.geometry.reach, point)):
+            return self._adapt(informed)
+
+    def _adapt(self, informed: bool) -> Tuning:
+        """Learn the geometry, then tune and freeze the moves. `informed` skips early windows."""
         target, schedule, pilot = self.target, self.schedule, self.pilot
-        if warm_start is None:
-            self._begin(search and schedule.adaptive)
-        else:
-            self._resume(warm_start)
         repeats, searched = 1, not target.curtailed
         with contextlib.suppress(OutOfBudget):
             if not schedule.adaptive:
@@ -86,7 +113,7 @@ class Tuner:
                 for part in (length // 10, length - length // 10):
                     self._run(self._turns(), part, 0.0)
             elif np.max(self.geometry.sd) < WIDEST / 1e10:
-                self._learn(informed=warm_start is not None)
+                self._learn(informed)
                 repeats = self._finish()
         turns = self._turns()
         turns = turns * max(1, min(repeats, MOST_TURNS // len(turns)))
@@ -107,20 +134,19 @@ class Tuner:
             searched,
         )
 
-    def _begin(self, disperse: bool) -> None:
+    def _begin(self, disperse: bool, saved: SavedDraws | None) -> None:
         """Find the terms' structure or the modes, and put the chains where they should start."""
         target, space, pilot = self.target, self.target.space, self.pilot
-        target.model.evaluator.excused = (lambda point: True) if self.schedule.adaptive else None
+        if saved:
+            pilot.move_to(saved.positions[:, -1])
         structure, dense = self._survey()
         continuous = dense[space.kind[dense] != INTEGER]
         modes = []
         if len(continuous) and target.model.repeatable and not self._by_terms(structure):
-            starts = target.model.points
-            values = starts.values[:, 0] + starts.log_jacobian
             search = Search(target.log_target, space, continuous, target.rng)
-            modes = search.run(starts.position, values, disperse)
+            modes = search.run(*self._search_starts(saved), disperse)
         best = modes[0].position if modes else pilot.positions[0]
-        if not modes and disperse and len(target.model.start.points) == 1:
+        if not (modes or saved) and disperse and len(target.model.start.points) == 1:
             pilot.scatter()
         self._adopt(Geometry(space, dense, best, modes, target.rng), structure)
         homes = modes if self.discrete else [self.geometry.modes[k] for k in self._significant()]
@@ -130,6 +156,45 @@ class Tuner:
         # funnel a chain would fall down its neck.
         if self.schedule.ensemble_size or not all(home.regular for home in homes):
             pilot.scatter(0.3 * self.geometry.site_sd(np.arange(target.dimension)))
+
+    def _search_starts(self, saved: SavedDraws | None) -> tuple[Floats, Floats]:
+        """The positions from which to search, and their log densities.
+
+        Saved draws and modes are among them, since this search may miss what an earlier one found.
+        """
+        target, starts = self.target, self.target.model.points
+        positions, values = starts.position, starts.values[:, 0] + starts.log_jacobian
+        if saved:
+            draws = saved.positions.reshape(-1, target.dimension)
+            more = np.vstack([saved.modes, draws[:: -(-len(draws) // SEARCH_STARTS)]])
+            with contextlib.suppress(OutOfBudget):
+                found = target.log_target(more)
+                positions = np.vstack([positions, more[found > -np.inf]])
+                values = np.append(values, found[found > -np.inf])
+        return positions, values
+
+    def _learn_from_saved(self, positions: Floats) -> bool:
+        """Learn the geometry from saved draws, if they can be relied on. Return whether they can.
+
+        A proposal fitted to draws that miss a mode would miss it too, and so hide the fault.
+        """
+        target, geometry = self.target, self.geometry
+        if not self.schedule.adaptive or positions.shape[1] < LEAST_WINDOW_LENGTH:
+            return False
+        moving = unrolled(positions, target.space.period)[..., target.movable]
+        if np.median(np.nan_to_num(diagnostics.screen(moving).ess_bulk)) < LEAST_SAVED_ESS:
+            return False
+        if len(geometry.modes) > 1:
+            shares = mode_shares(geometry.modes, positions.reshape(-1, target.dimension))
+            if any(shares[k] < geometry.mode_weights[k] / 2 for k in self._significant()):
+                return False
+        self.pilot.move_to(positions[:, -1])
+        self._learn_afresh(positions)
+        return True
+
+    def _learn_afresh(self, positions: Floats) -> None:
+        for _ in range(3):  # the local shape moves one cautious step at a time
+            self._learn_from(positions)
 
     def _resume(self, warm_start: WarmStart) -> None:
         target, tuning = self.target, warm_start.tuning
@@ -142,8 +207,7 @@ class Tuner:
         )
         self.geometry.ladder, self.geometry.tails = tuning.chains.program.ladder, tuning.tails
         if self.schedule.adaptive:
-            for _ in range(3):  # the local shape moves one cautious step at a time
-                self._learn_from(warm_start.positions)
+            self._learn_afresh(warm_start.positions)
 
     def _survey(self) -> tuple[Structure | None, Ints]:
         """The terms' structure, if of use, and the coordinates whose shape is to be learned."""
@@ -171,7 +235,6 @@ class Tuner:
     def _adopt(self, geometry: Geometry, structure: Structure | None) -> None:
         geometry.structure = structure
         self.geometry, self.default = geometry, Default(self.schedule.rest, geometry)
-        self.target.model.evaluator.excused = lambda x: beyond(self.target.space, geometry.reach, x)
 
     def _significant(self) -> list[int]:
         weights = self.geometry.mode_weights[: len(self.geometry.modes)]
@@ -202,7 +265,7 @@ class Tuner:
                 return
             early = number < EARLY_WINDOWS
             window = self._run(self._turns(True), length, 1.0 if early else max(0.02, 6 / length))
-            if window is None or (kept := window.trace.draws.shape[1]) < 8:
+            if window is None or (kept := window.trace.draws.shape[1]) < LEAST_WINDOW_LENGTH:
                 return
             late = slice(kept // (2 if early else 5), None)
             positions = unrolled(window.trace.draws[:, late], target.space.period)
@@ -305,12 +368,9 @@ class Tuner:
                 self.efficiency = slow / (window.chains.iteration * self.pilot.count)
 
 
-def beyond(space: Space, reach: Floats, point: Floats) -> bool:
-    position = at_natural(space, point[None]).position[0]
-    angles = np.flatnonzero((space.period > 0) & np.isfinite(reach).all(axis=0))
-    middle = reach[:, angles].mean(axis=0)
-    position[angles] = middle + shortest(position[angles] - middle, space.period[angles])
-    return bool(np.any((position < reach[0]) | (position > reach[1])))
+def mode_shares(modes: list[Mode], positions: Floats) -> Floats:
+    """The share of the positions that belongs to each mode."""
+    return np.bincount(nearest(modes, positions), minlength=len(modes)) / len(positions)
 
 
 def _even_ladder(chains: Chains) -> Floats:

@@ -235,7 +235,8 @@ def test_every_checkpoint_of_a_hard_run_leads_to_its_draws(function, start, opti
     states, write = [], checkpoint.Checkpoint.write
 
     def remember(file, run):
-        phase = (run.attempt, run.tuning is None, run.evaluations.bit_length(), run.next_check)
+        progress, evaluations = run.progress, run.tally.evaluations
+        phase = progress.attempt, run.tuning is None, evaluations.bit_length(), progress.next_check
         if not states or states[-1][0] != phase:
             write(file, run)
             states.append((phase, path.read_bytes()))

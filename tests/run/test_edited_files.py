@@ -54,11 +54,14 @@ def view(arrays, place):
 @pytest.mark.parametrize(
     ("name", "array", "field"),
     [
-        *[("fitted", "Plan/moves", f) for f in ("kind", "first", "size", "row", "halves")],
-        *[("fitted", "Plan/moves", f) for f in ("component", "components", "drivers", "colours")],
-        *[("terms", "Plan/moves", f) for f in ("followers", "leaders", "colour")],
-        *[("fitted", a, None) for a in ("coordinates", "Space/start", "Space/stop", "odds")],
-        *[("terms", f"Colours/{a}", None) for a in ("ends", "sites", "term_ends", "terms")],
+        *[("fitted", "plan/record/moves", f) for f in ("kind", "first", "size", "row", "halves")],
+        *[
+            ("fitted", "plan/record/moves", f)
+            for f in ("component", "components", "drivers", "colours")
+        ],
+        *[("terms", "plan/record/moves", f) for f in ("followers", "leaders", "colour")],
+        *[("fitted", a, None) for a in ("coordinates", "odds")],
+        *[("terms", f"colours/record/{a}", None) for a in ("ends", "sites", "term_ends", "terms")],
     ],
 )
 def test_an_index_out_of_range(fits, path, name, array, field):
@@ -70,13 +73,22 @@ def test_an_index_out_of_range(fits, path, name, array, field):
         mh.load(path)
 
 
+@pytest.mark.parametrize("end", [0, 1])
+def test_a_group_of_bounds_out_of_range(fits, path, end):
+    arrays, tree = opened(fits["fitted"], path)
+    arrays["bound_groups"][:, end] = FAR
+    write(path, arrays, tree)
+    with pytest.raises(ValueError, match="edited"):
+        mh.load(path)
+
+
 @pytest.mark.parametrize("name", CALLS)
 def test_any_array_of_the_chains_cut_short_on_any_axis(fits, path, name):
     arrays, tree = opened(fits[name], path)
     call, refused = CALLS[name], 0
     for at, (_, shape, *_) in arrays_in(tree):
         unread = at.endswith(("log_weights", "odds", "scales", "beta"))  # any length will do
-        for axis in range(len(shape) * ("Chains" in at and not unread and all(shape))):
+        for axis in range(len(shape) * ("/chains/" in at and not unread and all(shape))):
             shape[axis] -= 1
             write(path, arrays, tree)
             shape[axis] += 1
@@ -90,7 +102,7 @@ def test_a_window_of_warm_up_that_is_too_short(path):
     with pytest.raises(KeyboardInterrupt):
         mh.sample(Counted(50, interrupt), START, moves=mh.RandomWalk(1.0), compile=False)
     run = mh.last_fit()._run
-    window = run.journal[-1]
+    window = run.progress.journal[-1]
     window.trace = window.trace._make(array[:, :1] for array in window.trace)
     archive.write(run, path)
     with pytest.raises(ValueError, match="edited"):

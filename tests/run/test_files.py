@@ -1,6 +1,8 @@
 import json
 import os
 import pickle
+import re
+import shutil
 import stat
 import warnings
 
@@ -12,7 +14,7 @@ import mhkernels as mh
 from mhkernels.run.storage import npz, state
 
 from . import version1
-from .common import START, assert_same_draws, python, skewed
+from .common import ROOT, START, assert_same_draws, python, skewed
 
 pytestmark = pytest.mark.usefixtures("short_runs_are_intended")
 
@@ -127,9 +129,17 @@ def test_another_engine_keeps_modes_and_leaves_a_finished_checkpoint_alone(path,
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [(b'"Tuning"', b'"os.system"'), (b'"walkers"', b'"runners"'), (b"<f8", b"|O")]
+    ("old", "new"),
+    [
+        (b'"record"', b'"os.system"'),
+        (b'"searched":', b'"added":0,"searched":'),
+        (b',"searched":true', b""),
+        (b'"iteration":100,"reached":', b'"reached":100,"iteration":'),
+        (b'"attempt":0', b'"attempt":null'),
+        (b"<f8", b"|O"),
+    ],
 )
-def test_unknown_classes_and_fields_are_never_built(rich, path, old, new):
+def test_a_state_of_another_shape_is_never_built(rich, path, old, new):
     rich.save(path)
     with np.load(path) as file:
         text = file["state"].tobytes()
@@ -138,6 +148,34 @@ def test_unknown_classes_and_fields_are_never_built(rich, path, old, new):
     fit = mh.load(path)
     assert_shows_the_same(fit, rich)
     assert fit._run.tuning is None
+
+
+def test_renaming_classes_and_fields_keeps_the_continuation_exact(path, tmp_path):
+    mh.sample(skewed, START, draws=50, seed=1, compile=False).save(path)
+    renames = {
+        "Progress": "SamplerState",
+        "Tuning": "Adapted",
+        "Chains": "Ensemble",
+        "Settings": "Options",
+        "next_check": "check_at",
+        "mode_weights": "masses",
+        "reached": "filled",
+        "kept": "stop_row",
+    }
+    package = shutil.copytree(ROOT / "mhkernels", tmp_path / "mhkernels")
+    for file in package.rglob("*.py"):
+        if file.relative_to(package).parts[0] not in ("kernels", "compiler", "support"):
+            words = rf"\b({'|'.join(renames)})\b"
+            file.write_text(re.sub(words, lambda word: renames[word[0]], file.read_text()))
+    script = (
+        "import sys, mhkernels as mh; from tests.run.common import skewed;"
+        "fit = mh.load(sys.argv[1]); assert type(fit._run.tuning).__name__ == 'Adapted';"
+        "fit.extend(50, log_density=skewed).save(sys.argv[1])"
+    )
+    with python("-c", script, path, cwd=tmp_path) as child:
+        assert child.wait() == 0
+    expected = mh.sample(skewed, START, draws=150, seed=1, compile=False)
+    assert_same_draws(mh.load(path).extend(50, log_density=skewed), expected)
 
 
 class Trap:

@@ -4,15 +4,13 @@ import contextlib
 import json
 import os
 import secrets
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mhkernels import __version__
-from mhkernels.engine.chains import each
-from mhkernels.run.record import Run
+from mhkernels.run.record import Progress, Run
 from mhkernels.run.storage import npz, results, soundness, state
 from mhkernels.run.storage.place import beside, exclusive, locate
 
@@ -24,17 +22,14 @@ def write(run: Run, path: str | os.PathLike[str]) -> None:
     target = locate(path)
     was_checkpoint = beside(target, "lock").exists()
     with exclusive(target) if was_checkpoint else contextlib.nullcontext():
-        write_through(run, target, beside(target, f"{secrets.token_hex(4)}.partial"))
-
-
-def write_through(run: Run, path: Path, partial: Path) -> None:
-    npz.write(arrays_of(run), path, partial)
+        npz.write(arrays_of(run), target, beside(target, f"{secrets.token_hex(4)}.partial"))
 
 
 def arrays_of(run: Run) -> npz.Arrays:
+    """All the entries of the run's file."""
     arrays, metadata = results.to_arrays(run)
     metadata = {"format": FORMAT, "version": VERSION, "release": __version__, **metadata}
-    text, data = state.encode(replace(run, trace=each(lambda array: array[:, :0], run.trace)))
+    text, data = state.encode(run.progress)
     whole = {"metadata": np.array(json.dumps(metadata)), **arrays}
     return {**whole, "state": text, "state_data": data}
 
@@ -44,7 +39,7 @@ def read(path: str | os.PathLike[str]) -> Run:
 
 
 def run_of(arrays: npz.Arrays, path: str) -> Run:
-    """`path` names their source in errors."""
+    """The run that a file's arrays hold. `path` names their source in errors."""
     try:
         metadata = json.loads(arrays["metadata"].item())
         ours = metadata["format"] == FORMAT
@@ -70,7 +65,7 @@ def run_of(arrays: npz.Arrays, path: str) -> Run:
 
 def _decoded(arrays: npz.Arrays, metadata: dict[str, Any]) -> Run:
     try:
-        run = state.decode(arrays["state"], arrays["state_data"])
-    except state.Misfit:
-        return results.from_arrays(arrays, metadata)
-    return replace(run, trace=results.trace_of(arrays, run.first))
+        progress = state.decode(arrays["state"], arrays["state_data"])
+    except state.OtherEngine:
+        progress = Progress(may_restart=False, other_release=True)
+    return results.from_arrays(arrays, metadata, progress)

@@ -6,7 +6,7 @@ from typing import Self
 
 from mhkernels.exceptions import warn
 from mhkernels.run.record import Run
-from mhkernels.run.storage import archive
+from mhkernels.run.storage import archive, npz
 from mhkernels.run.storage.place import beside, exclusive, locate
 
 LEAST_SECONDS = 1.0  # between writes
@@ -14,7 +14,7 @@ TIME_SHARE = 0.015  # of the run, for writes
 
 
 class Checkpoint:
-    """Holds the file's lock while it is entered."""
+    """Reads and writes a run's file, and holds its lock while it is entered."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = locate(path)
@@ -44,13 +44,13 @@ class Checkpoint:
         began = time.monotonic()
         try:
             # One name serves, under the lock, so a write that a kill cut short is cleared away.
-            archive.write_through(run, self.path, beside(self.path, "partial"))
+            npz.write(archive.arrays_of(run), self.path, beside(self.path, "partial"))
         finally:
             now = time.monotonic()
             self._due = now + max(LEAST_SECONDS, (now - began) / TIME_SHARE)
 
     def write_or_warn(self, run: Run) -> None:
-        """A full disk must not end a run whose draws are safe in memory."""
+        """Write, or warn once: a full disk must not end a run whose draws are safe in memory."""
         try:
             self.write(run)
         except OSError as error:

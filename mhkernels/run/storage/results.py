@@ -11,9 +11,10 @@ import numpy as np
 
 from mhkernels.kernels import state
 from mhkernels.kernels.state import Space, Trace
-from mhkernels.run.figures import figures
-from mhkernels.run.record import Figures, Goal, Run, Settings
+from mhkernels.run.record import Goal, Progress, Results, Run, Settings, TuningSummary
 from mhkernels.run.storage.npz import Arrays
+from mhkernels.run.tuning_summary import tuning_summary
+from mhkernels.target.evaluator import Tally
 from mhkernels.target.failures import Failure
 from mhkernels.target.parameters.layout import Layout
 from mhkernels.target.parameters.space import with_periods
@@ -31,29 +32,29 @@ KINDS = {
 
 def to_arrays(run: Run) -> tuple[Arrays, dict[str, Any]]:
     """The arrays and the metadata."""
-    rows, space, settings, shown = run.rows, run.space, run.settings, figures(run)
+    rows, space, settings, shown = run.rows, run.space, run.settings, tuning_summary(run)
     arrays = {
         "draws": rows.draws,
         "names": np.array(run.layout.labels, str),
         "log_density": rows.values[..., 0],
         "derived": rows.values[..., 1:],
-        "derived_names": np.array(run.derived.labels, str),
+        "derived_names": np.array(run.results.derived.labels, str),
         "flags": rows.flags[..., : len(shown.moves)],
         "move_names": np.array(shown.moves, str),
         "acceptance": shown.acceptance,
         "modes": shown.modes,
-        "start": run.before,
-        "given_start": run.start.points,
-        "given_log_density": run.start_values,
+        "start": run.results.before,
+        "given_start": run.settings.start.points,
+        "given_log_density": run.results.start_values,
         "bound_kinds": np.array([KINDS[kind] for kind in space.kind.tolist()], str),
         "bounds": np.column_stack([space.low, space.high]),
         "bound_groups": np.column_stack([space.start, space.stop]),
     }
     metadata = {
         "parameters": dict(run.layout.shapes),
-        "derived": dict(run.derived.shapes),
-        "start_style": run.start.style,
-        "start_per_chain": run.start.per_chain,
+        "derived": dict(run.results.derived.shapes),
+        "start_style": run.settings.start.style,
+        "start_per_chain": run.settings.start.per_chain,
         "seed": settings.seed,
         "warmup": settings.warmup,
         "thin": settings.thin,
@@ -62,11 +63,11 @@ def to_arrays(run: Run) -> tuple[Arrays, dict[str, Any]]:
         "moves": settings.moves,
         "ess": run.goal.ess,
         "draws": run.goal.draws,
-        "discarded": run.first,
-        "evaluations": int(run.evaluations),
-        "compiled": run.compiled,
-        "converged": not run.problems,
-        "problems": run.problems,
+        "discarded": run.results.first,
+        "evaluations": int(run.tally.evaluations),
+        "compiled": run.tally.compiled,
+        "converged": not run.results.problems,
+        "problems": run.results.problems,
         "failures": {
             kind: {
                 "count": int(failure.count),
@@ -74,21 +75,21 @@ def to_arrays(run: Run) -> tuple[Arrays, dict[str, Any]]:
                 "message": failure.message,
                 "numerical": failure.numerical,
             }
-            for kind, failure in run.failures.items()
+            for kind, failure in run.tally.failures.items()
         },
     }
     return arrays, metadata
 
 
-def trace_of(arrays: Arrays, first: int) -> Trace:
+def _trace(arrays: Arrays, first: int) -> Trace:
     """The saved rows, after `first` blank ones in the place of those that were discarded."""
     values = np.concatenate([arrays["log_density"][..., None], arrays["derived"]], axis=2)
     parts = [arrays["draws"], values, arrays["flags"]]
     return Trace(*(np.pad(part, [(0, 0), (first, 0), (0, 0)]) if first else part for part in parts))
 
 
-def from_arrays(arrays: Arrays, metadata: Mapping[str, Any]) -> Run:
-    """A run that shows all that the saved one did, and needs a new warm-up to go on."""
+def from_arrays(arrays: Arrays, metadata: Mapping[str, Any], progress: Progress) -> Run:
+    """The inverse of `to_arrays`, for a run that goes on from `progress`."""
     chains, length, _ = arrays["draws"].shape
     first = metadata["discarded"]
     settings = {name: metadata[name] for name in ("seed", "warmup", "thin", "search", "terms")}
@@ -102,23 +103,24 @@ def from_arrays(arrays: Arrays, metadata: Mapping[str, Any]) -> Run:
         kind: Failure(one["count"], np.array(one["point"], float), one["message"], one["numerical"])
         for kind, one in metadata["failures"].items()
     }
-    return Run(
-        settings=Settings(chains=chains, moves=metadata["moves"], **settings),
-        start=start,
-        start_values=arrays["given_log_density"],
-        space=_space(arrays),
-        derived=_layout(metadata["derived"]),
-        goal=Goal(ess=metadata["ess"], draws=metadata["draws"]),
-        trace=trace_of(arrays, first),
+    moves = arrays["move_names"].tolist()
+    summary = TuningSummary(moves, arrays["acceptance"], arrays["modes"], first)
+    results = Results(
+        trace=_trace(arrays, first),
         before=arrays["start"],
+        start_values=arrays["given_log_density"],
+        derived=_layout(metadata["derived"]),
         first=first,
         kept=first + length,
-        may_restart=False,
-        evaluations=metadata["evaluations"],
-        failures=failures,
-        compiled=metadata["compiled"],
         problems=metadata["problems"],
-        relic=Figures(arrays["move_names"].tolist(), arrays["acceptance"], arrays["modes"], first),
+        summary=None if progress.tuning else summary,
+    )
+    return Run(
+        Settings(start, _space(arrays), chains=chains, moves=metadata["moves"], **settings),
+        Goal(metadata["ess"], metadata["draws"]),
+        results,
+        progress,
+        Tally(metadata["evaluations"], failures, metadata["compiled"]),
     )
 
 

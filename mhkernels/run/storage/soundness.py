@@ -23,28 +23,32 @@ class Unsound(Exception):
 
 
 def check(run: Run) -> None:
-    d, chains = len(run.layout.labels), run.settings.chains
+    """Raise `Unsound` unless all of the run's arrays, counts and indices fit each other."""
+    settings, results, progress = run.settings, run.results, run.progress
+    d, chains, values = len(run.layout.labels), settings.chains, 1 + len(results.derived.labels)
     _space(run.space, d)
-    _require(
-        all(type(n) is int for n in (chains, run.settings.thin, run.first, run.kept)), "counts"
-    )
-    _require(min(chains, run.settings.thin) > 0 and 0 <= run.first <= run.kept, "counts")
-    _array(run.start.points, "starts", None, d)
-    _array(run.start_values, "starts", len(run.start.points))
-    _trace(run.trace, chains, d, 1 + len(run.derived.labels))
-    _require(run.trace.draws.shape[1] == run.kept, "draws")
-    if run.surplus is not None:
-        _trace(run.surplus, chains, d, 1 + len(run.derived.labels))
+    counts = chains, settings.thin, results.first, results.kept, progress.inherited
+    _require(all(type(n) is int for n in counts), "counts")
+    _require(min(chains, settings.thin) > 0 and 0 <= results.first <= results.kept, "counts")
+    _array(settings.start.points, "starts", None, d)
+    _array(results.start_values, "starts", len(settings.start.points))
+    _trace(results.trace, chains, d, values)
+    _require(results.trace.draws.shape[1] == results.kept, "draws")
+    made = results.kept
+    if progress.surplus is not None:
+        _trace(progress.surplus, chains, d, values)
+        made += progress.surplus.draws.shape[1]
+    _require(0 <= progress.inherited <= made, "counts")
+    if results.summary:
+        _array(results.summary.modes, "modes", None, 2 + d)
     if run.tuning:
         _chains(run.tuning.chains, chains, d)
-        beyond = 0 if run.surplus is None else run.surplus.draws.shape[1]
-        rows = run.tuning.chains.iteration // run.settings.thin
-        _require(rows <= run.kept + beyond, "counts")
-        _require(run.trace.flags.shape[2] == len(run.tuning.chains.program.labels), "flags")
+        _require(run.tuning.chains.iteration // settings.thin <= made, "counts")
+        _require(results.trace.flags.shape[2] == len(run.tuning.chains.program.labels), "flags")
     if run.warm_start:
         _chains(run.warm_start.tuning.chains, chains, d)
         _array(run.warm_start.positions, "positions", chains, None, d)
-    for entry in run.journal:
+    for entry in progress.journal:
         if isinstance(entry, Window):
             _chains(entry.chains, chains, d)
             _trace(entry.trace, chains, d, 1)
@@ -60,14 +64,14 @@ def _require(condition: Any, what: str) -> None:
 
 
 def _array(array: Any, what: str, *shape: int | None, dtype: Any = np.float64) -> None:
-    """None stands for any length."""
+    """Require an array of this shape and dtype. None stands for any length."""
     _require(isinstance(array, np.ndarray) and array.dtype == dtype, what)
     _require(array.ndim == len(shape), what)
     _require([n in (None, m) for n, m in zip(shape, array.shape, strict=True)], what)
 
 
 def _spans(first: Any, count: Any, length: Any, what: str) -> None:
-    """Each range of `count` entries from `first` on lies within `length`."""
+    """Require that each range of `count` entries from `first` on lies within `length`."""
     _require((first >= 0) & (count >= 0) & (first <= length) & (count <= length - first), what)
 
 

@@ -1,14 +1,15 @@
-"""A run's whole state as JSON and one block of bytes, which only an alike release can read.
+"""A run's `Progress` as JSON and one block of bytes, which only an alike engine can read.
 
-The classes that may appear are those that the annotations of `Run` lead to, so a new field needs
-no code here. Nothing is ever imported, or looked up anywhere else, by a name from a file.
+The file names no class: the annotations of `Progress` say what to build, so a new field needs no
+code here. Fields are matched by their order, so a class or a field may be renamed freely.
 """
 
+import contextlib
 import dataclasses
 import json
 import math
+import types
 import typing
-from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -17,19 +18,19 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from mhkernels.kernels import state as kernel_state
-from mhkernels.run.record import Run
+from mhkernels.run.record import Progress
 from mhkernels.support.arrays import Bytes
 
-# Raise this when a stored field changes its meaning and keeps its name. Changes of names, of
-# classes and of the kernels' constants are noticed without it.
-REVISION = 1
+# Raise this when a stored field changes its meaning, or gives its place to another of its type.
+# Added, removed and reordered fields, and changes to the kernels' constants, are noticed anyway.
+REVISION = 2
 
 
-class Misfit(Exception):
+class OtherEngine(Exception):
     """The state was written by a release whose engine differs from this one."""
 
 
-def encode(run: Run) -> tuple[Bytes, Bytes]:
+def encode(progress: Progress) -> tuple[Bytes, Bytes]:
     """The UTF-8 of a JSON tree, and the bytes of the arrays that it points to."""
     data = bytearray()
 
@@ -47,41 +48,53 @@ def encode(run: Run) -> tuple[Bytes, Bytes]:
             return {"scalar": node(np.asarray(value))}
         if value is None or isinstance(value, int | float | str):
             return value
-        if _classes().get(name := type(value).__name__) is type(value):
-            return {name: {field: node(getattr(value, field)) for field in _fields(type(value))}}
-        if isinstance(value, Mapping):
+        if fields := _fields(value.__class__):
+            return {"record": {name: node(getattr(value, name)) for name in fields}}
+        if isinstance(value, dict):
             return {"dict": [[node(key), node(item)] for key, item in value.items()]}
-        if type(value) in (list, tuple):
-            return {name: [node(item) for item in value]}
-        raise TypeError(f"a run cannot be saved with a {name} in it")
+        if isinstance(value, list):
+            return [node(item) for item in value]
+        raise TypeError(f"a run cannot be saved with a {type(value).__name__} in it")
 
-    text = json.dumps({"engine": _engine(), "run": node(run)}, separators=(",", ":"))
+    text = json.dumps({"engine": _engine(), "progress": node(progress)}, separators=(",", ":"))
     return np.frombuffer(text.encode(), np.uint8), np.frombuffer(data, np.uint8)
 
 
-def decode(text: Bytes, data: Bytes) -> Run:
-    def value(node: Any) -> Any:
-        if not isinstance(node, dict):
-            return node
-        ((kind, content),) = node.items()
-        if kind == "array":
-            return _array(data, *content)
-        if kind == "scalar":
-            return value(content)[()]
-        if kind == "dict":
-            return {value(key): value(item) for key, item in content}
-        if kind in ("list", "tuple"):
-            items = [value(item) for item in content]
-            return items if kind == "list" else tuple(items)
-        return _classes()[kind](**{field: value(item) for field, item in content.items()})
-
+def decode(text: Bytes, data: Bytes) -> Progress:
+    """The inverse of `encode`. It raises `OtherEngine` for a tree that does not fit the classes."""
     try:
         tree = json.loads(text.tobytes())
         if tree["engine"].items() <= _engine().items():
-            return typing.cast(Run, value(tree["run"]))
+            return typing.cast(Progress, _value(Progress, tree["progress"], data))
     except (KeyError, TypeError, ValueError) as error:
-        raise Misfit from error
-    raise Misfit
+        raise OtherEngine from error
+    raise OtherEngine
+
+
+def _value(kind: Any, node: Any, data: Bytes) -> Any:
+    """The value of type `kind` that `node` stands for."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (types.UnionType, typing.Union):
+        for option in arguments:
+            with contextlib.suppress(KeyError, TypeError, ValueError):
+                return _value(option, node, data)
+    elif origin is list:
+        return [_value(arguments[0], item, data) for item in node]
+    elif origin is dict:
+        return {key: _value(arguments[1], item, data) for key, item in node["dict"]}
+    elif kind in (int, float, bool, str, types.NoneType):
+        value = _array(data, *node["scalar"]["array"])[()] if isinstance(node, dict) else node
+        if (value is None) == (kind is types.NoneType) and not isinstance(value, list):
+            return value
+    elif fields := _fields(kind):
+        # Stored names serve only to tell a field that has moved from one that was renamed.
+        pairs = list(zip(node["record"], fields, strict=True))
+        if not any(old != new and old in fields for old, new in pairs):
+            values = {new: _value(fields[new], node["record"][old], data) for old, new in pairs}
+            return kind(**values)
+    else:
+        return _array(data, *node["array"])
+    raise ValueError(f"this is no {kind}")
 
 
 def _array(data: Bytes, dtype: Any, shape: list[int], axes: list[int], offset: int) -> NDArray[Any]:
@@ -96,21 +109,12 @@ def _engine() -> dict[str, str]:
     return {"revision": str(REVISION), **constants}
 
 
-def _fields(kind: Any) -> list[str]:
-    if dataclasses.is_dataclass(kind):
-        return [field.name for field in dataclasses.fields(kind)]
-    return list(getattr(kind, "_fields", ()))
-
-
 @cache
-def _classes() -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    hints: list[Any] = [Run]
-    while hints:
-        hint = hints.pop()
-        hints += typing.get_args(hint)
-        if isinstance(hint, type) and _fields(hint) and found.get(hint.__name__) is not hint:
-            assert hint.__name__ not in found, f"two saved classes are called {hint.__name__}"
-            found[hint.__name__] = hint
-            hints += typing.get_type_hints(hint).values()
-    return found
+def _fields(kind: Any) -> dict[str, Any]:
+    """The type of each field of a dataclass or named tuple, in order. Empty for anything else."""
+    if dataclasses.is_dataclass(kind):
+        names = [field.name for field in dataclasses.fields(kind)]
+    else:
+        names = getattr(kind, "_fields", [])
+    hints = typing.get_type_hints(kind) if names else {}
+    return {name: hints[name] for name in names}

@@ -18,6 +18,7 @@ from mhkernels.kernels.state import (
 )
 from mhkernels.support import checks
 from mhkernels.support.arrays import Bools, Floats, Ints
+from mhkernels.target.parameters.circular import shortest
 from mhkernels.target.parameters.constraints import Constraint, Integer, Ordered, Periodic, Simplex
 from mhkernels.target.parameters.layout import Layout
 
@@ -143,6 +144,15 @@ def at_natural(space: Space, natural: Floats, width: int = 1, fraction: Any = 0.
     points.natural[:], points.position[:] = natural, fraction
     loop.from_natural(space, points)
     return points
+
+
+def beyond(space: Space, box: Floats, point: Floats) -> bool:
+    """Whether a natural point lies outside a (2, d) box of positions."""
+    position = at_natural(space, point[None]).position[0]
+    angles = np.flatnonzero((space.period > 0) & np.isfinite(box).all(axis=0))
+    middle = box[:, angles].mean(axis=0)
+    position[angles] = middle + shortest(position[angles] - middle, space.period[angles])
+    return bool(np.any((position < box[0]) | (position > box[1])))
 
 
 def check_inside(space: Space, layout: Layout, points: Points) -> None:

@@ -35,17 +35,20 @@ CHANGED = 0.7  # in a log width, beyond what so short a run shows by chance
 
 
 class _Side(NamedTuple):
+    """The values of one integer above, or below, the one at which the chains stayed."""
+
     column: int
     value: float  # where the chains stayed
     direction: int
     share: float  # of the draws
 
     @property
-    def bar(self) -> float:
+    def threshold(self) -> float:
+        """The log odds above which the chains have missed this side."""
         return float(np.log(max(NEGLIGIBLE, EXCESS * self.share)))
 
 
-class _Fit(NamedTuple):
+class _ShortRun(NamedTuple):
     """The later half of a short run."""
 
     positions: Floats  # (chains, n, d)
@@ -53,8 +56,8 @@ class _Fit(NamedTuple):
     log_widths: Floats  # (chains, d)
 
 
-def weigh_rivals(
-    run: Run, target: CountedTarget, draws: Floats, positions: Floats
+def weigh_still_integers(
+    run: Run, target: CountedTarget, draws: Floats, positions: Floats, effort: int
 ) -> dict[int, str | None]:
     """For each integer that hardly moves in `draws`: why that is a fault, or None."""
     space, labels = run.space, run.layout.labels
@@ -68,20 +71,20 @@ def weigh_rivals(
             sides += [_Side(i, value, way, float(shares[way])) for way in ways]
     if not sides:
         return found
-    scales = _Scales(target, positions)
-    heights = np.array([scales.beside(side) for side in sides])
+    comparison = _Comparison(target, positions)
+    heights = np.array([comparison.beside(side) for side in sides])
     possible = {
         side.column
         for side, height in zip(sides, heights, strict=True)
         if height > -np.inf or side.share
     }
-    count = int(np.clip(run.evaluations / scales.cost, LEAST_SIDES, MOST_SIDES))
+    count = int(np.clip(effort / comparison.cost, LEAST_SIDES, MOST_SIDES))
     ranks = np.unique(np.linspace(0, len(sides) - 1, count).round().astype(int))
     for side in (sides[k] for k in np.argsort(-heights)[ranks]):
-        if (weighed := scales.weigh(side)) is None:
+        if (weighed := comparison.weigh(side)) is None:
             continue
         possible.add(side.column)
-        if weighed[0] > side.bar:
+        if weighed[0] > side.threshold:
             found[side.column] = (
                 f"The chains {'hardly' if side.share else 'never'} moved in {labels[side.column]} "
                 f"from {side.value:g}, yet another value has weight once the rest change with it, "
@@ -102,12 +105,12 @@ def weigh_rivals(
     return found
 
 
-class _Scales:
+class _Comparison:
     """Weighs each side against a control run of the same length from the same draws."""
 
     def __init__(self, target: CountedTarget, positions: Floats) -> None:
         self.target, self.draws = target, positions
-        self.homes = positions[target.rng.integers(len(positions), size=CHAINS)]
+        self.origins = positions[target.rng.integers(len(positions), size=CHAINS)]
         self.whole = np.flatnonzero(target.space.kind == INTEGER)
         self.continuous = np.setdiff1d(target.movable, self.whole)
         sd, structure = positions.std(axis=0), None
@@ -115,27 +118,27 @@ class _Scales:
         many = target.dimension > FEW_FOR_TERMS
         if target.model.evaluator.output.terms and target.model.repeatable and many:
             structure = Structure(target)
-            structure.widen(self.homes[0], sd)
+            structure.widen(self.origins[0], sd)
         on, colours = target.movable, structure.colours(target.movable) if structure else ()
         self.sweep = Step(BACTRIAN_SWEEP, "", on, sd[on], BACTRIAN_ACCEPTANCE, colours=colours)
         self.cost = self.sweep.cost * CHAINS * (SWEEPS + APPROACH)
-        self.control = self._fit(self.homes)
+        self.control = self._short_run(self.origins)
 
     def beside(self, side: _Side) -> float:
         """The log density one step away, with the rest as they are."""
-        return float(self.target.log_target(self._stepped(side, self.homes[:1]))[0])
+        return float(self.target.log_target(self._stepped(side, self.origins[:1]))[0])
 
     def weigh(self, side: _Side) -> tuple[float, Floats] | None:
         """A generous estimate of the side's log odds, and a point there; None if it seems empty."""
         with self._pinned(side):
             if (starts := self._starts(side)) is None:
                 return None
-            fit = self._fit(self._improved(starts))
+            fit = self._short_run(self._improved(starts))
         control = self.control
         widening = fit.log_widths - np.median(control.log_widths, axis=0)
         volume = np.sum(widening * (abs(widening) > CHANGED), axis=1)
         odds = fit.heights.mean(axis=1) - control.heights.mean() + volume + MARGIN
-        for chain in np.flatnonzero(odds > side.bar):
+        for chain in np.flatnonzero(odds > side.threshold):
             # The odds are 1 / E[p(back) / p(here)], and a sample tends to understate that mean.
             here = fit.positions[chain, -FLIPS:]
             back = here.copy()
@@ -145,9 +148,8 @@ class _Scales:
             bound = np.log(len(gains)) - float(log_sum_exp(gains)) + spread
             odds[chain] = np.fmin(odds[chain], bound)
         best = int(odds.argmax())
-        return float(odds[best]), at_positions(self.target.space, fit.positions[best, -1:]).natural[
-            0
-        ]
+        points = at_positions(self.target.space, fit.positions[best, -1:])
+        return float(odds[best]), points.natural[0]
 
     @contextlib.contextmanager
     def _pinned(self, side: _Side) -> Iterator[None]:
@@ -166,9 +168,9 @@ class _Scales:
         return stepped
 
     def _starts(self, side: _Side) -> Floats | None:
-        """Neighbours, and the best of points at which other parameters have changed too."""
+        """Starts on the side: neighbours of draws, or better points where others change too."""
         target, rng = self.target, self.target.rng
-        plain = self._stepped(side, self.homes)
+        plain = self._stepped(side, self.origins)
         partners: Ints = rng.permutation(self.whole[self.whole != side.column])[:MOST_PARTNERS]
         paired = np.tile(plain[0], (2, len(partners), 1))
         paired[:, np.arange(len(partners)), partners] += [[-1], [1]]
@@ -188,8 +190,8 @@ class _Scales:
         return np.asarray(tried[picks])
 
     def _improved(self, starts: Floats) -> Floats:
-        """Each chain's best point in a first run, where other integers can follow; and a climb."""
-        target, first = self.target, self._fit(starts, APPROACH)
+        """Better starts, from a short run in which other integers can follow, and a climb."""
+        target, first = self.target, self._short_run(starts, APPROACH)
         starts = first.positions[np.arange(CHAINS), first.heights.argmax(axis=1)]
         best = int(first.heights.max(axis=1).argmax())
         if 0 < len(self.continuous) <= MOST_CLIMBED and target.model.repeatable:
@@ -198,7 +200,7 @@ class _Scales:
                 starts[best - 1] = mode.position if mode.regular else starts[best - 1]
         return np.asarray(starts)
 
-    def _fit(self, starts: Floats, sweeps: int = SWEEPS) -> _Fit:
+    def _short_run(self, starts: Floats, sweeps: int = SWEEPS) -> _ShortRun:
         target = self.target
         window = target.run([[(self.sweep, 1.0)]], target.points(starts), None, sweeps, 0.7)
         trace, steps = window.trace, np.zeros_like(starts)
@@ -211,6 +213,6 @@ class _Scales:
         jacobian = at_positions(target.space, np.vstack(list(positions))).log_jacobian
         heights = trace.values[:, late, 0] + jacobian.reshape(len(starts), -1)
         # A coordinate whose steps are still too long has hardly moved, but is not that narrow.
-        return _Fit(
+        return _ShortRun(
             positions, heights, np.log(np.maximum(positions.std(axis=1), steps / 8) + 1e-300)
         )

@@ -1,30 +1,35 @@
-"""The figures that a run shows from its tuning, as plain arrays for tables and files."""
+"""Acceptance rates and modes, as plain arrays for tables and files."""
 
 import numpy as np
 
 from mhkernels.kernels.state import ACCEPTED, UNTRIED
-from mhkernels.run.record import Figures, Run
-from mhkernels.run.verdict import mode_point, mode_shares, spread_sample
+from mhkernels.run.record import Run, TuningSummary
+from mhkernels.run.verdict import mode_point, spread_sample
 from mhkernels.support.arrays import Floats
 from mhkernels.target.parameters.space import at_positions
+from mhkernels.warmup.tuner import mode_shares
 
 
-def figures(run: Run) -> Figures:
-    return Figures(move_labels(run), acceptance_rates(run), mode_rows(run), run.first)
+def tuning_summary(run: Run) -> TuningSummary:
+    return TuningSummary(move_labels(run), acceptance_rates(run), mode_rows(run), run.results.first)
 
 
 def move_labels(run: Run) -> list[str]:
     if run.tuning:
         return run.tuning.chains.program.labels
-    return run.relic.moves if run.relic else []
+    return run.results.summary.moves if run.results.summary else []
 
 
 def acceptance_rates(run: Run) -> Floats:
-    if run.relic and run.relic.first == run.first:
-        return run.relic.acceptance.copy()
+    if run.results.summary and run.results.summary.first == run.results.first:
+        return run.results.summary.acceptance.copy()
     chains = run.tuning.chains if run.tuning else None
-    if chains and run.first == 0 and chains.iteration == run.kept * run.settings.thin:
-        counts = chains.walkers.counts[:: chains.program.rungs].sum(axis=0)
+    if (
+        chains
+        and run.results.first == 0
+        and chains.iteration == run.results.kept * run.settings.thin
+    ):
+        counts = chains.outcomes
         accepted, tried = counts[:, ACCEPTED], counts.sum(axis=1)
     else:  # the counts cover other iterations than these draws do
         flags = run.rows.flags[..., : len(move_labels(run))]
@@ -34,13 +39,13 @@ def acceptance_rates(run: Run) -> Floats:
 
 def mode_rows(run: Run) -> Floats:
     """The weight, log density and point of each mode, heaviest first."""
-    if run.relic:
-        return run.relic.modes.copy()
+    if run.results.summary:
+        return run.results.summary.modes.copy()
     rows = []
     if (tuning := run.tuning) and tuning.modes:
         weights = tuning.mode_weights
-        if not run.problems:
-            weights = mode_shares(tuning, spread_sample(run, 100_000).position)
+        if not run.results.problems:
+            weights = mode_shares(tuning.modes, spread_sample(run, 100_000).position)
         for mode, weight in zip(tuning.modes, weights, strict=True):
             jacobian = at_positions(run.space, mode.position[None]).log_jacobian[0]
             if weight > 0.001:
