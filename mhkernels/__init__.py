@@ -12,6 +12,7 @@ from mhkernels.exceptions import (
     DensityWarning,
 )
 from mhkernels.moved import MovedModules
+from mhkernels.support.version import RELEASE
 from mhkernels.target.parameters.constraints import Integer, Ordered, Periodic, Simplex
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from mhkernels.optimize.maximum import Maximum
     from mhkernels.sampling import sample
 
-__version__ = "0.1.0"
+__version__ = RELEASE
 
 sys.meta_path.append(MovedModules())
 

@@ -1,9 +1,8 @@
 """The result of sampling."""
 
 import contextlib
-import html
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from types import ModuleType
@@ -13,12 +12,14 @@ import numpy as np
 
 from mhkernels.engine.chains import check_size
 from mhkernels.kernels.state import ACCEPTED
+from mhkernels.run import interop
 from mhkernels.run.job import Job, load_job
 from mhkernels.run.record import Goal, Run
 from mhkernels.run.session import execute, with_verdict
 from mhkernels.run.verdict import terms_tip
 from mhkernels.support import checks
 from mhkernels.support.arrays import Bools, Floats
+from mhkernels.support.display import as_html, as_text
 from mhkernels.support.watch import Watch
 from mhkernels.target.failures import Failure
 from mhkernels.target.limits import Limits
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
 
     from mhkernels.run.evidence import LogNormalizer
 
-MOST_ROWS_SHOWN = 30
 SLOW_EVALUATIONS = 500_000
 MOST_SUMMARISED_IN_REPR = 5_000_000  # values
 
@@ -49,7 +49,7 @@ class Fit:
         self._summaries: dict[float, pd.DataFrame] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds what a saved file does, and so opens in later releases too."""
+        """Pickle what a saved file holds, so that the pickle opens in later releases too."""
         from mhkernels.run.storage.archive import arrays_of
 
         return _unpickled, (arrays_of(self._run),)
@@ -143,9 +143,30 @@ class Fit:
         """One row for each chain and draw, and one column for each label."""
         return _tables().frame(self._run)  # type: ignore[no-any-return]
 
-    def to_arviz(self, **options: Any) -> Any:
-        """ArviZ data. See `mhkernels.run.interop.to_arviz` for the options."""
-        return import_module("mhkernels.run.interop").to_arviz(self, **options)
+    def to_arviz(
+        self,
+        *,
+        log_likelihood: str | Sequence[str] | bool = True,
+        observed: Mapping[str, Any] | None = None,
+        dims: Mapping[str, Sequence[str]] | None = None,
+        coords: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """An xarray `DataTree` for ArviZ 1, or an `InferenceData` for earlier releases.
+
+        Args:
+            log_likelihood: The name of the derived quantity that holds each observation's log
+                likelihood, or several. True takes a formula model's own, and False takes none.
+            observed: Data by name. A formula model brings its own.
+            dims: For a parameter, derived quantity or datum, the names of its axes.
+            coords: For such an axis, its labels.
+        """
+        pointwise: dict[str, Floats] = {}
+        if log_likelihood is True or log_likelihood is None:
+            pointwise = getattr(self, "pointwise_log_likelihood", dict)()
+        elif log_likelihood is not False:
+            pointwise = interop.derived_by_name(self._run, log_likelihood)
+        observed = {**getattr(self, "observed", {}), **(observed or {})}
+        return interop.to_arviz(self._run, pointwise, observed, dims or {}, coords or {})
 
     def discard(self, n: int) -> "Fit":
         """The fit without the first `n` draws of each chain, judged afresh."""
@@ -252,20 +273,14 @@ class Fit:
         return self.summary().round({"ess_bulk": 0, "ess_tail": 0})
 
     def __repr__(self) -> str:
-        lines = self._notes()
-        if (table := self._shown()) is not None:
-            lines.append(table.to_string(max_rows=MOST_ROWS_SHOWN, float_format=_short))
-        return "\n".join(lines)
+        return as_text(self._notes(), self._shown(), _short)
 
     def _repr_html_(self) -> str:
-        lines = [f"<p>{html.escape(line)}</p>" for line in self._notes()]
-        if (table := self._shown()) is not None:
-            lines.append(table.to_html(max_rows=MOST_ROWS_SHOWN, float_format=_short))
-        return "\n".join(lines)
+        return as_html(self._notes(), self._shown(), _short)
 
 
 def _unpickled(arrays: dict[str, Any]) -> Fit:
-    """Pickles name this function, so it keeps its name and its module."""
+    """The fit that a pickle holds. Pickles name this function, so it must not move."""
     from mhkernels.run.storage.archive import run_of
 
     return Fit(run_of(arrays, "the pickle"))
@@ -276,7 +291,7 @@ def _short(value: float) -> str:
 
 
 def _tables() -> ModuleType:
-    """Imported late, since pandas takes longer to load than a small model takes to sample."""
+    """The module of tables, imported late: pandas takes longer to load than a small run takes."""
     return import_module("mhkernels.run.tables")
 
 

@@ -14,7 +14,7 @@ from mhkernels.emcee import blobs as blob_arrays
 from mhkernels.emcee.backends.backend import Backend, save
 from mhkernels.emcee.function import (
     Caller,
-    Function,
+    LogProb,
     check_numbers,
     ndarray_to_list_of_dicts,
     read_names,
@@ -23,7 +23,7 @@ from mhkernels.emcee.moves import StretchMove
 from mhkernels.emcee.pbar import get_progress_bar
 from mhkernels.emcee.program import weighted_moves
 from mhkernels.emcee.python_runner import PythonRunner, why_python
-from mhkernels.emcee.runner import Memory, Runner
+from mhkernels.emcee.runner import CompileState, Runner
 from mhkernels.emcee.state import State
 from mhkernels.emcee.subclasses import overrides
 from mhkernels.emcee.utils import deprecated, deprecation_warning
@@ -87,10 +87,10 @@ class EnsembleSampler:
             raise arguments.MismatchError("parameter_names is not supported with vectorize=True")
         self.nwalkers, self.ndim = checks.count("nwalkers", nwalkers), checks.count("ndim", ndim)
         self.pool, self.vectorize, self.blobs_dtype = pool, vectorize, blobs_dtype
-        self.log_prob_fn = Function(log_prob_fn, [] if args is None else args, kwargs or {})
+        self.log_prob_fn = LogProb(log_prob_fn, [] if args is None else args, kwargs or {})
         self.parameter_names = read_names(parameter_names, self.ndim)
         self._moves, self._weights = weighted_moves(StretchMove() if moves is None else moves)
-        self._memory = Memory(compile)
+        self._memory = CompileState(compile)
         self._runner: Runner | None = None
         self._previous_state: State | None = None
         self._random = np.random.RandomState(0)

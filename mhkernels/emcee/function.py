@@ -18,7 +18,7 @@ from mhkernels.emcee.arguments import MismatchError
 from mhkernels.emcee.blobs import Blob, approximated, check_presence, split
 from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import Watch
-from mhkernels.target.backend import Backend, Report
+from mhkernels.target.backend import PythonBackend, Report
 from mhkernels.target.call import Call, Slot
 from mhkernels.target.output import Output
 
@@ -27,7 +27,7 @@ HIGHEST = sys.float_info.max
 
 
 @dataclass
-class Function:
+class LogProb:
     """`sampler.log_prob_fn`: a function of the coordinates alone, which a pool can pickle."""
 
     f: Callable[..., Any]
@@ -36,6 +36,9 @@ class Function:
 
     def __call__(self, x: Any) -> Any:
         return self.f(x, *self.args, **self.kwargs)
+
+
+Function = LogProb  # its name in pickles of release 0.1.0
 
 
 def read_names(names: Any, ndim: int) -> dict[str, Any] | None:
@@ -72,6 +75,8 @@ def not_a_number(point: Floats) -> ValueError:
 
 @dataclass
 class Caller:
+    """Calls the function for many points, in the way that the sampler's arguments ask."""
+
     function: Any
     names: Mapping[str, Any] | None
     pool: Any
@@ -81,9 +86,7 @@ class Caller:
     def call(self, ndim: int) -> Call:
         """The call for one point, as the compiler takes it."""
         own = (
-            self.function
-            if isinstance(self.function, Function)
-            else Function(self.function, (), {})
+            self.function if isinstance(self.function, LogProb) else LogProb(self.function, (), {})
         )
         x = Slot("x", 0, (ndim,))
         if self.names is None:
@@ -103,7 +106,7 @@ class Caller:
                 results = results.tolist()
         elif self.pool is not None:
             results = self.pool.map(self.function, list(arguments))
-        elif type(self.function) is Function and not self.function.kwargs:
+        elif type(self.function) is LogProb and not self.function.kwargs:
             results = map(self.function.f, arguments, *map(repeat, self.function.args))
         else:
             results = map(self.function, arguments)
@@ -125,8 +128,11 @@ def check_numbers(values: Sequence[float], points: Floats) -> None:
             raise not_a_number(points[k])
 
 
-class PythonBackend(Backend):
-    """With `kept`, a row holds a ticket for its blob, which may be any object; else its numbers."""
+class LogProbBackend(PythonBackend):
+    """Evaluates the kernels' points through a `Caller`.
+
+    With `kept`, blobs may be any objects: they go in that list, and a row holds the index.
+    """
 
     def __init__(self, caller: Caller, call: Call, output: Output, kept: list[Blob] | None) -> None:
         super().__init__(call, output)

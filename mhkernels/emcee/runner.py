@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mhkernels.emcee import blobs
-from mhkernels.emcee.function import HIGHEST, Caller, PythonBackend, not_a_number
+from mhkernels.emcee.function import HIGHEST, Caller, LogProbBackend, not_a_number
 from mhkernels.emcee.moves import Move
 from mhkernels.emcee.program import EnsembleProposer, staged
 from mhkernels.emcee.state import State, Steps, digest, seed_and_count
@@ -24,7 +24,7 @@ from mhkernels.support.arrays import Bools, Floats
 from mhkernels.support.watch import Watch
 from mhkernels.target import audit
 from mhkernels.target.compilation import ABSOLUTE, RELATIVE, give_up, try_compiling
-from mhkernels.target.evaluator import Evaluator, Native
+from mhkernels.target.evaluator import CompiledCode, Evaluator
 from mhkernels.target.failures import NAN
 from mhkernels.target.output import Output
 from mhkernels.target.parameters.layout import Layout
@@ -34,15 +34,18 @@ from mhkernels.target.tried import Tried
 LONGEST_EPOCH = 1024  # steps
 MOST_EPOCH_VALUES = 2**18
 MOST_KEPT_BLOBS = 2048  # rejected ones included, until a chunk ends
-TICKETS = Output("blobs", {"ticket": ()})
+BLOB_INDEX = Output("blobs", {"index": ()})  # a row that points into a list of blobs
 
 
 @dataclass
-class Memory:
-    """What a sampler keeps between calls."""
+class CompileState:
+    """What a sampler has learned about compiling its function, which it keeps between calls."""
 
     compile: bool | None  # False, once the function has failed to compile
     example: blobs.Blob = ()  # one walker's blobs, as the function returned them
+
+
+Memory = CompileState  # its name in pickles of release 0.1.0
 
 
 class Runner:
@@ -56,9 +59,9 @@ class Runner:
     _taken: int  # steps since it last did
 
     def __init__(
-        self, moves: list[Move], weights: Floats, shape: tuple[int, int], memory: Memory
+        self, moves: list[Move], weights: Floats, shape: tuple[int, int], compiling: CompileState
     ) -> None:
-        self.memory, (self.walkers, self.ndim) = memory, shape
+        self.compiling, (self.walkers, self.ndim) = compiling, shape
         self.layout = Layout({"x": (self.ndim,)})
         self.space = read_bounds(None, self.layout)
         self.program, self.proposals = staged(moves, weights, self.walkers, self.layout.labels)
@@ -87,7 +90,7 @@ class Runner:
         try:
             ready = self._next_steps(state, most, horizon)
         except audit.WrongValues:
-            self.memory.compile = False
+            self.compiling.compile = False
             self._install(state, None)
             ready = self._next_steps(state, most, horizon)
         steps, self._ready = (ready, None) if len(ready) <= most else (ready[:most], ready[most:])
@@ -108,8 +111,8 @@ class Runner:
         if self._error:
             raise self._error
 
-    def _compiled(self, state: State) -> tuple[Output, Native] | None:
-        def build() -> tuple[Output, Native]:
+    def _compiled(self, state: State) -> tuple[Output, CompiledCode] | None:
+        def build() -> tuple[Output, CompiledCode]:
             from mhkernels.compiler import compile_density
 
             output = Output() if state.blobs is None else self._numeric_output(state)
@@ -117,24 +120,24 @@ class Runner:
 
         if self.caller.vectorize or self.caller.pool is not None:
             return None
-        if (compiled := try_compiling(build, self.memory.compile, "function")) is None:
-            self.memory.compile = False
+        if (compiled := try_compiling(build, self.compiling.compile, "function")) is None:
+            self.compiling.compile = False
         return compiled
 
     def _numeric_output(self, state: State) -> Output:
         if not blobs.are_numbers(state.blobs.dtype):
             raise CompileError("its blobs are not all real numbers of one type, of at most 64 bits")
         best = state.coords[np.argmax(state.log_prob)]
-        self.memory.example = self.memory.example or blobs.split(self.call(best))[1]
+        self.compiling.example = self.compiling.example or blobs.split(self.call(best))[1]
         try:
-            return Output.of((0.0, *self.memory.example), "blobs", False)
+            return Output.of((0.0, *self.compiling.example), "blobs", False)
         except (TypeError, ValueError) as error:
             raise CompileError(str(error)) from None
 
-    def _install(self, state: State, compiled: tuple[Output, Native] | None) -> None:
-        output, native = compiled or (Output() if state.blobs is None else TICKETS, None)
-        self.kept = list[blobs.Blob]() if output is TICKETS else None
-        backend = PythonBackend(self.caller, self.call, output, self.kept)
+    def _install(self, state: State, compiled: tuple[Output, CompiledCode] | None) -> None:
+        output, native = compiled or (Output() if state.blobs is None else BLOB_INDEX, None)
+        self.kept = list[blobs.Blob]() if output is BLOB_INDEX else None
+        backend = LogProbBackend(self.caller, self.call, output, self.kept)
         self.evaluator = Evaluator(self.layout, backend, native, self._watch, self._tried)
         self._tried.fresh()  # whatever is left was tried on other data
         proposers: Any = [EnsembleProposer(one, self.evaluator) for one in self.proposals]
@@ -214,14 +217,14 @@ class Runner:
         return Steps(coords, log_prob, own, accepted, self.seed, counts)
 
     def _blobs(self, before: Any, coords: Floats, values: Floats, accepted: Bools) -> Any:
-        """Each walker has the blob of its latest accepted candidate, or else that from before."""
+        """The blobs at each step: of a walker's latest accepted candidate, or else from `before`."""
         extras, dtype = values[accepted][:, 1:], self.caller.blobs_dtype
         if self.kept is None:
             new = blobs.from_numbers(
                 before, extras, dtype, lambda rows: self.caller.results(coords[accepted][rows])[1]
             )
         else:
-            new = blobs.like(before, [self.kept[int(ticket)] for ticket in extras[:, 0]], dtype)
+            new = blobs.like(before, [self.kept[int(index)] for index in extras[:, 0]], dtype)
         places = np.tile(np.arange(self.walkers), (len(accepted), 1))
         places[accepted] = self.walkers + np.arange(len(new))
         return np.concatenate([before, new])[np.maximum.accumulate(places)]
@@ -236,7 +239,7 @@ class Runner:
 
     def _confirm(self, points: Floats, rows: Floats, lowest: float) -> None:
         if self.evaluator.compiled:
-            audit.confirm(self.evaluator, points, rows, lowest, self.memory.compile, "function")
+            audit.confirm(self.evaluator, points, rows, lowest, self.compiling.compile, "function")
 
     def _check_unchanged(self, steps: Steps, most: int) -> None:
         """Check steps that were taken ahead, since the script may have changed the function."""
@@ -244,7 +247,7 @@ class Runner:
             return
         (now,), _ = self.caller.results(steps.coords[latest][None].copy())
         if not math.isclose(now, steps.log_prob[latest], rel_tol=RELATIVE, abs_tol=ABSOLUTE):
-            give_up("it has changed during the run", self.memory.compile, "function")
+            give_up("it has changed during the run", self.compiling.compile, "function")
             raise audit.WrongValues
 
 

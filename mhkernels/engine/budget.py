@@ -7,7 +7,7 @@ import numpy as np
 
 from mhkernels.engine.stepper import Stepper
 from mhkernels.support.arrays import Floats
-from mhkernels.target.model import Model
+from mhkernels.target.model import TargetModel
 
 MOST_BATCH_VALUES = 2**21  # bounds the memory of a batch whose rows hold many terms
 
@@ -19,7 +19,7 @@ class OutOfBudget(Exception):
 class BudgetedTarget:
     """A model with a budget: the base of what warm-up and the optimiser evaluate through."""
 
-    def __init__(self, model: Model, stepper: Stepper, budget: float = math.inf) -> None:
+    def __init__(self, model: TargetModel, stepper: Stepper, budget: float = math.inf) -> None:
         self.model, self.stepper, self.budget = model, stepper, budget
         self.spent = 0.0  # what was asked for, which a resumed run counts alike
         self.curtailed = False  # whether anything was left undone for want of evaluations

@@ -20,7 +20,7 @@ from mhkernels.support import checks
 from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import Timeout, Watch
 from mhkernels.target.limits import Limits
-from mhkernels.target.model import Density, Model, model_on
+from mhkernels.target.model import Density, TargetModel, model_on
 from mhkernels.target.parameters.layout import Layout, listing
 from mhkernels.target.parameters.space import read_bounds
 from mhkernels.target.parameters.start import read_start
@@ -88,7 +88,7 @@ def warn_of(problems: list[str]) -> None:
         warn("No regular maximum was found.\n" + "\n".join(problems), ConvergenceWarning)
 
 
-def _check_suitable(model: Model) -> None:
+def _check_suitable(model: TargetModel) -> None:
     whole = [model.layout.labels[i] for i in np.flatnonzero(model.space.kind == INTEGER)]
     if whole:
         raise ValueError(
@@ -190,7 +190,7 @@ def _choose(surface: Surface, optima: list[Optimum], start: Floats) -> tuple[Opt
     ]
 
 
-def _raise_any_bug(model: Model) -> None:
+def _raise_any_bug(model: TargetModel) -> None:
     """Raise again any exception that was forgiven, since it may be what stopped the climb."""
     evaluator = model.evaluator
     for failure in list(evaluator.failures.values()):

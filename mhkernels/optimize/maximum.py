@@ -1,6 +1,5 @@
 """The result of maximising."""
 
-import html
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from mhkernels.fit import MOST_ROWS_SHOWN
 from mhkernels.support.arrays import Floats
+from mhkernels.support.display import as_html, as_text
 from mhkernels.target.parameters.circular import rolled
 from mhkernels.target.parameters.layout import Layout, Names
 from mhkernels.target.parameters.space import with_periods
@@ -47,11 +46,11 @@ class Maximum:
     _space: "Space | None" = field(default=None, kw_only=True)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The function stays behind, as it does when a `Fit` is pickled."""
+        """Leave the function out of a pickle, as a `Fit` does."""
         return {**vars(self), "_profile": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Release 0.1.0 kept something else in the place of the periods."""
+        """Restore a pickle, with new periods: release 0.1.0 kept something else in their place."""
         vars(self).update(state, _space=state["_space"] and with_periods(state["_space"]))
 
     @property
@@ -141,9 +140,7 @@ class Maximum:
         return [headline, *self.problems, *self.notes]
 
     def __repr__(self) -> str:
-        table = self.summary().to_string(max_rows=MOST_ROWS_SHOWN, float_format="{:.6g}".format)
-        return "\n".join([*self._lines(), table])
+        return as_text(self._lines(), self.summary(), "{:.6g}".format)
 
     def _repr_html_(self) -> str:
-        table = self.summary().to_html(max_rows=MOST_ROWS_SHOWN, float_format="{:.6g}".format)
-        return "\n".join([*(f"<p>{html.escape(line)}</p>" for line in self._lines()), table])
+        return as_html(self._lines(), self.summary(), "{:.6g}".format)

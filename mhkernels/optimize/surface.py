@@ -11,7 +11,7 @@ from mhkernels.engine.stepper import Stepper
 from mhkernels.kernels.state import FREE, PERIODIC, Space
 from mhkernels.support import checks
 from mhkernels.support.arrays import Floats, Ints
-from mhkernels.target.model import Model
+from mhkernels.target.model import TargetModel
 from mhkernels.target.parameters.space import at_natural, at_positions, movable
 
 JACOBIAN_STEP = 1e-4
@@ -20,7 +20,7 @@ JACOBIAN_STEP = 1e-4
 class Function(BudgetedTarget):
     """Evaluates batches on the natural scale within a budget, and remembers the best point."""
 
-    def __init__(self, model: Model, threads: int | None) -> None:
+    def __init__(self, model: TargetModel, threads: int | None) -> None:
         threads = None if threads is None else checks.count("threads", threads)
         super().__init__(model, Stepper(model.evaluator, threads))
         self.forget()

@@ -1,60 +1,47 @@
-"""A fit as ArviZ data."""
+"""A run as ArviZ data."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from mhkernels import __version__
-from mhkernels.kernels.state import UNTRIED
+from mhkernels.kernels.state import ACCEPTED, UNTRIED
+from mhkernels.run.record import Run
+from mhkernels.run.tuning_summary import move_labels
+from mhkernels.support.version import RELEASE
 from mhkernels.target.parameters.layout import listing
-
-if TYPE_CHECKING:
-    from mhkernels.fit import Fit
 
 
 def to_arviz(
-    fit: "Fit",
-    *,
-    log_likelihood: str | Sequence[str] | bool = True,
-    observed: Mapping[str, Any] | None = None,
-    dims: Mapping[str, Sequence[str]] | None = None,
-    coords: Mapping[str, Any] | None = None,
+    run: Run,
+    pointwise: Mapping[str, Any],
+    observed: Mapping[str, Any],
+    dims: Mapping[str, Sequence[str]],
+    coords: Mapping[str, Any],
 ) -> Any:
-    """An xarray `DataTree` for ArviZ 1, or an `InferenceData` for earlier releases.
-
-    Args:
-        log_likelihood: The name of the derived quantity that holds each observation's log
-            likelihood, or several names. True takes a formula model's own, and False takes none.
-        observed: Data by name. A formula model brings its own.
-        dims: For a parameter, derived quantity or datum, the names of its axes.
-        coords: For such an axis, its labels.
-    """
+    """The work of `Fit.to_arviz`. `pointwise` holds the log likelihoods by name."""
     try:
         import arviz
     except ImportError as error:
         raise ImportError("to_arviz needs ArviZ: pip install 'mhkernels[arviz]'") from error
 
-    if not fit.draws.size:
+    if not run.length:
         raise ValueError("this fit has no draws to convert")
-    derived = fit.derived
-    pointwise = _pointwise(fit, log_likelihood, derived)
-    parameters = {name: fit[name] for name in fit._run.layout.shapes}
-    accepted = fit.accepted
-    tried = np.count_nonzero(fit._run.rows.flags != UNTRIED, axis=2)
-    groups = {
-        "posterior": parameters
-        | {name: derived[name] for name in derived if name not in pointwise},
+    derived = [name for name in run.results.derived.shapes if name not in pointwise]
+    accepted = run.rows.flags == ACCEPTED
+    tried = np.count_nonzero(run.rows.flags != UNTRIED, axis=2)
+    groups: dict[str, Mapping[str, Any]] = {
+        "posterior": {name: run.named(name) for name in [*run.layout.shapes, *derived]},
         "sample_stats": {
-            "lp": fit.log_density,
+            "lp": run.rows.values[..., 0],
             "accepted": accepted,
             "acceptance_rate": accepted.sum(axis=2) / np.maximum(tried, 1),
         },
         "log_likelihood": pointwise,
-        "observed_data": {**getattr(fit, "observed", {}), **(observed or {})},
+        "observed_data": observed,
     }
     known = [name for group in groups.values() for name in group]
-    if unknown := sorted((dims or {}).keys() - set(known)):
+    if unknown := sorted(dims.keys() - set(known)):
         raise ValueError(f"dims: there is no {unknown[0]!r}; there are {listing(known)}")
     # ArviZ may write to what it is given, and a fit never changes.
     data = {
@@ -63,36 +50,36 @@ def to_arviz(
         if group
     }
     axes = {
-        _legal(name): [own] if isinstance(own, str) else list(own)
-        for name, own in (dims or {}).items()
+        _legal(name): [own] if isinstance(own, str) else list(own) for name, own in dims.items()
     }
     options = {
         "dims": {"accepted": ["move"], **axes},
-        "coords": {"move": list(fit.acceptance.index), **(coords or {})},
+        "coords": {"move": list(move_labels(run)), **coords},
     }
     if arviz.__version__.startswith("0."):
         result = arviz.from_dict(**data, **options)
     else:
         result = arviz.from_dict(data, **options)
     result["posterior"].attrs.update(
-        inference_library="mhkernels", inference_library_version=__version__, seed=str(fit.seed)
+        inference_library="mhkernels",
+        inference_library_version=RELEASE,
+        seed=str(run.settings.seed),
     )
     return result
 
 
-def _pointwise(fit: "Fit", wanted: Any, derived: Mapping[str, Any]) -> dict[str, Any]:
-    if wanted is None or isinstance(wanted, bool):
-        own = getattr(fit, "pointwise_log_likelihood", None)
-        return own() if own and wanted is not False else {}
+def derived_by_name(run: Run, wanted: str | Sequence[str]) -> dict[str, Any]:
+    """The derived quantities that `log_likelihood=` names."""
+    derived = run.results.derived.shapes
     names = [wanted] if isinstance(wanted, str) else list(wanted)
     if unknown := [name for name in names if name not in derived]:
         raise ValueError(
             f"log_likelihood: no derived quantity is called {unknown[0]!r}. "
             + (f"There are {listing(derived)}" if derived else "Pass derived= to mh.sample")
         )
-    return {name: derived[name] for name in names}
+    return {name: run.named(name) for name in names}
 
 
 def _legal(name: str) -> str:
-    """A slash separates groups in a tree, and two names belong to ArviZ's own axes."""
+    """A name that ArviZ accepts: it takes a slash for a group, and has two axes of its own."""
     return name + "_" if name in ("chain", "draw") else name.replace("/", "\N{DIVISION SLASH}")

@@ -15,7 +15,7 @@ from mhkernels.support import checks
 from mhkernels.support.arrays import Floats
 from mhkernels.target.compilation import agree
 from mhkernels.target.devices import SINGLE, is_single
-from mhkernels.target.model import Density, Model, model_on
+from mhkernels.target.model import Density, TargetModel, model_on
 from mhkernels.target.parameters.layout import Layout
 from mhkernels.target.parameters.start import Start
 from mhkernels.target.proposer import Proposer
@@ -52,9 +52,9 @@ class LoadedJob:
     """A job, checked and compiled."""
 
     job: Job
-    model: Model
+    model: TargetModel
     schedule: Schedule
-    derived_model: Model | None
+    derived_model: TargetModel | None
     proposers: list[Proposer]
 
     @property

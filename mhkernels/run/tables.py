@@ -21,7 +21,7 @@ def _by_label(run: Run, columns: dict[str, Floats], derived: dict[str, Floats]) 
 
 
 def _summarize(draws: Floats, level: float) -> dict[str, Floats]:
-    """The verdict has already spoken of stuck chains, and a constant quantity is no fault."""
+    """Summarise silently: the verdict reports stuck chains, and constants are no fault."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return diagnostics.summarize(draws, level)
 

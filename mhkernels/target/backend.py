@@ -12,7 +12,7 @@ from mhkernels.target.output import Output
 Report = Callable[[int, Exception], None]
 
 
-class Backend:
+class PythonBackend:
     """Calls the function one point after another. Subclasses evaluate many points at once."""
 
     width = 1  # how many points a batch should hold

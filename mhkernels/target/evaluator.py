@@ -16,7 +16,7 @@ from mhkernels.kernels.state import Target
 from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import CACHE_LINE, Timeout, Watch, current
 from mhkernels.target.abi import CALLBACK
-from mhkernels.target.backend import Backend
+from mhkernels.target.backend import PythonBackend
 from mhkernels.target.failures import NAN, Failure, is_numerical
 from mhkernels.target.parameters.layout import Layout
 from mhkernels.target.tried import Tried
@@ -31,7 +31,7 @@ class Tally:
     compiled: bool = False
 
 
-class Native(Protocol):
+class CompiledCode(Protocol):
     """A compiled density, with the signature in `abi.py`."""
 
     @property
@@ -72,8 +72,8 @@ class Evaluator:
     def __init__(
         self,
         layout: Layout,
-        backend: Backend,
-        compiled: Native | None = None,
+        backend: PythonBackend,
+        compiled: CompiledCode | None = None,
         watch: Watch | None = None,
         tried: Tried | None = None,
     ) -> None:
@@ -103,7 +103,7 @@ class Evaluator:
         self.tally, self.failures = tally, tally.failures
 
     @property
-    def local(self) -> Native | None:
+    def local(self) -> CompiledCode | None:
         """The compiled code that kernels call themselves. A pool's workers run their own."""
         return None if self.backend.remote else self.compiled
 
@@ -121,7 +121,7 @@ class Evaluator:
             )
         return self._targets[thread]
 
-    def use_compiled(self, compiled: Native | None) -> None:
+    def use_compiled(self, compiled: CompiledCode | None) -> None:
         """Evaluate by this code from now on, or with None by Python alone."""
         self.compiled, self.tally.compiled = compiled, compiled is not None
         self._targets.clear()

@@ -16,10 +16,10 @@ from mhkernels.support import checks
 from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import Timeout, current
 from mhkernels.target import audit, data
-from mhkernels.target.backend import Backend
+from mhkernels.target.backend import PythonBackend
 from mhkernels.target.call import Call, Slot, bind_by_name
 from mhkernels.target.compilation import rows_agree, try_compiling
-from mhkernels.target.evaluator import Evaluator, Native
+from mhkernels.target.evaluator import CompiledCode, Evaluator
 from mhkernels.target.failures import is_numerical
 from mhkernels.target.gaps import Gaps
 from mhkernels.target.output import Form, InfiniteDensity, Output, is_lone_rejection
@@ -78,7 +78,7 @@ class Density:
 
 
 @dataclass
-class Model:
+class TargetModel:
     """A density that is ready to use: bound to its parameters, checked, and perhaps compiled."""
 
     start: Start
@@ -127,7 +127,7 @@ def as_args(args: Any) -> tuple[Any, ...]:
     return () if args is None else tuple(args) if isinstance(args, tuple | list) else (args,)
 
 
-def model_on(density: Density, start: Start, space: Space, strict: bool = True) -> Model:
+def model_on(density: Density, start: Start, space: Space, strict: bool = True) -> TargetModel:
     """Evaluate the starts, and compile. Unless `strict`, starts may have zero density."""
     located = at_natural(space, start.points)
     check_inside(space, start.layout, located)
@@ -169,10 +169,10 @@ def model_on(density: Density, start: Start, space: Space, strict: bool = True) 
             f"finite only because pandas skips the NaN in the data, in {gaps.skipped}: drop or "
             "fill those rows. If skipping them is meant, pass skipna=True"
         )
-    return Model(start, space, density, evaluator, points, repeatable)
+    return TargetModel(start, space, density, evaluator, points, repeatable)
 
 
-def _backend(density: Density, call: Call, output: Output) -> Backend:
+def _backend(density: Density, call: Call, output: Output) -> PythonBackend:
     if density.vectorized:
         from mhkernels.target.vectorized import VectorizedBackend
 
@@ -182,7 +182,7 @@ def _backend(density: Density, call: Call, output: Output) -> Backend:
         from mhkernels.target.pools.pool import PoolBackend
 
         return PoolBackend(call, output, density.pool)
-    return Backend(call, output)
+    return PythonBackend(call, output)
 
 
 def _one_value(density: Density, call: Call, point: Floats) -> Any:
@@ -274,7 +274,7 @@ def _naming_the_chain(layout: Layout, starts: Floats) -> Iterator[None]:
         raise ValueError(f"start of chain {chain}: at {where} {error}") from None
 
 
-def _compiled(evaluator: Evaluator, points: Floats, expected: Floats) -> Native | None:
+def _compiled(evaluator: Evaluator, points: Floats, expected: Floats) -> CompiledCode | None:
     from mhkernels.compiler import compile_density
 
     compiled = compile_density(evaluator.backend.call, evaluator.output)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mhkernels.exceptions import DensityWarning, warn
 from mhkernels.support.arrays import Floats, Ints
 from mhkernels.support.watch import Watch
-from mhkernels.target.backend import Backend, Report
+from mhkernels.target.backend import PythonBackend, Report
 from mhkernels.target.call import Call
 from mhkernels.target.devices import Send, library_of, senders, to_host
 from mhkernels.target.failures import is_numerical
@@ -25,7 +25,7 @@ NOTICEABLE, RUINOUS = 0.01, 1.0  # differences in a log density
 BATCH_FIRST = "With vectorized=True the function gets many points, along a new first axis"
 
 
-class VectorizedBackend(Backend):
+class VectorizedBackend(PythonBackend):
     batch_sensitive = True
 
     def __init__(self, call: Call, output: Output, width: int | None = None) -> None:

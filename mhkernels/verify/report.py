@@ -1,6 +1,5 @@
 """Many comparisons of shares, and the one verdict that they add up to."""
 
-import html
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from mhkernels.support import checks
 from mhkernels.support.arrays import Floats
+from mhkernels.support.display import as_html, as_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,7 +17,6 @@ FALSE_ALARM = 1e-6
 LEVELS = np.array([0.01, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99])
 LOG_DENSITY = "log density"
 MOST_PROBLEMS_SHOWN = 5
-MOST_ROWS_SHOWN = 30
 
 
 class Comparison(NamedTuple):
@@ -98,9 +97,7 @@ class Report:
         ]
 
     def __repr__(self) -> str:
-        table = self.table.to_string(max_rows=MOST_ROWS_SHOWN, float_format="{:.4g}".format)
-        return "\n".join(self._lines() + [table] * bool(self._worst))
+        return as_text(self._lines(), self.table if self._worst else None, "{:.4g}".format)
 
     def _repr_html_(self) -> str:
-        table = self.table.to_html(max_rows=MOST_ROWS_SHOWN, float_format="{:.4g}".format)
-        return "\n".join([*(f"<p>{html.escape(line)}</p>" for line in self._lines()), table])
+        return as_html(self._lines(), self.table, "{:.4g}".format)

@@ -19,7 +19,7 @@ from mhkernels.engine.stepper import Stepper
 from mhkernels.kernels.evaluate import PENDING
 from mhkernels.kernels.state import Points, Trace
 from mhkernels.support.arrays import Floats
-from mhkernels.target.model import Model
+from mhkernels.target.model import TargetModel
 from mhkernels.target.parameters.space import at_positions, movable
 
 MOST_WINDOW_VALUES = 2**21
@@ -53,7 +53,7 @@ class CountedTarget(BudgetedTarget):
 
     def __init__(
         self,
-        model: Model,
+        model: TargetModel,
         stepper: Stepper,
         journal: list[Batch | Window],
         rng: np.random.Generator,

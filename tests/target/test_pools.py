@@ -13,8 +13,7 @@ import numpy as np
 import pytest
 
 import mhkernels as mh
-from mhkernels.target.pools import adapters as crews
-from mhkernels.target.pools import worker
+from mhkernels.target.pools import adapters, worker
 from tests.run import common
 from tests.run.common import START, Counted, assert_same_draws, skewed
 
@@ -149,7 +148,9 @@ def test_data_travel_once_per_worker(kind, request, tmp_path):
 
 @pytest.mark.parametrize("size", [2, None])
 def test_workers_on_other_machines_get_a_few_copies(size, executor, tmp_path, monkeypatch):
-    monkeypatch.setattr(crews.Crew, "_share", lambda *_: worker.SharedFile("elsewhere", "", ()))
+    monkeypatch.setattr(
+        adapters.MapAdapter, "_share", lambda *_: worker.SharedFile("elsewhere", "", ())
+    )
     pool, options = MapOnly(executor.map, size), {**SHORT, "draws": 200}
     fit = sample(Heavy(tmp_path, 1).log_density, pool=pool, **options)
     assert_same_draws(fit, sample(**options))

@@ -50,6 +50,11 @@ class HDFBackend(Backend):
         self.dtype = dtype
         self.compression, self.compression_opts = compression, compression_opts
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "dtype" in state:  # pickled by release 0.1.0
+            state["_dtype"] = state.pop("dtype")
+        vars(self).update(state)
+
     def open(self, mode: str = "r") -> Any:
         if self.read_only and mode != "r":
             raise RuntimeError(f"{self.filename} was opened with read_only=True")

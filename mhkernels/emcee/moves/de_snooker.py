@@ -21,6 +21,9 @@ class DESnookerMove(RedBlueMove):
         options["nsplits"] = GROUPS
         super().__init__(**options)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, nsplits=GROUPS)  # release 0.1.0 pickled 2
+
     def get_proposal(self, s: Floats, c: list[Floats], random: Random) -> tuple[Floats, Floats]:
         pivots, first, second = self._guides(c, 3, len(s), random)
         line = s - pivots

@@ -7,12 +7,19 @@ from mhkernels.support.arrays import Floats
 
 
 class MHMove(Move):
-    """`proposal_function(coords, random)` returns candidates, and the log corrections
+    """A move that proposes for all walkers by the user's function.
+
+    `proposal_function(coords, random)` returns candidates, and the log corrections
     log q(current | candidate) - log q(candidate | current).
     """
 
     def __init__(self, proposal_function: Propose, ndim: int | None = None) -> None:
         self._function, self.ndim = proposal_function, ndim
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_function" not in state and "get_proposal" in state:  # pickled by release 0.1.0
+            state["_function"] = state.pop("get_proposal")
+        vars(self).update(state)
 
     def get_proposal(self, coords: Floats, random: Random) -> tuple[Any, Any]:
         """Candidates for all walkers, and their log corrections."""

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels import __version__
 from mhkernels.run.record import Progress, Run
 from mhkernels.run.storage import npz, results, soundness, state
 from mhkernels.run.storage.place import beside, exclusive, locate
+from mhkernels.support.version import RELEASE
 
 FORMAT, VERSION = "mhkernels", 1
 
@@ -28,7 +28,7 @@ def write(run: Run, path: str | os.PathLike[str]) -> None:
 def arrays_of(run: Run) -> npz.Arrays:
     """All the entries of the run's file."""
     arrays, metadata = results.to_arrays(run)
-    metadata = {"format": FORMAT, "version": VERSION, "release": __version__, **metadata}
+    metadata = {"format": FORMAT, "version": VERSION, "release": RELEASE, **metadata}
     text, data = state.encode(run.progress)
     whole = {"metadata": np.array(json.dumps(metadata)), **arrays}
     return {**whole, "state": text, "state_data": data}

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mhkernels.target.pools import worker
-from mhkernels.target.pools.worker import Key, Reply, SharedFile, Task
+from mhkernels.target.pools.worker import Key, PoolTask, Reply, SharedFile
 
 POLL_SECONDS = 0.05
 SIZES = ("_max_workers", "_processes", "num_workers", "size", "ncpus", "processes", "max_workers")
@@ -22,24 +22,24 @@ Halted = Callable[[], bool]
 Replies = Sequence[Reply | None]
 
 
-def crew_for(pool: Any) -> "Crew":
+def adapter_for(pool: Any) -> "MapAdapter":
     distributed = sys.modules.get("distributed")
     if distributed and isinstance(pool, distributed.Client):
-        return DaskCrew(pool)
+        return DaskAdapter(pool)
     if isinstance(pool, concurrent.futures.Executor):
-        return ExecutorCrew(pool)
+        return ExecutorAdapter(pool)
     if isinstance(pool, multiprocessing.pool.Pool):
-        return MultiprocessingCrew(pool)
+        return MultiprocessingAdapter(pool)
     if callable(getattr(pool, "map", None)) and not isinstance(pool, type):
-        return Crew(pool)
+        return MapAdapter(pool)
     raise TypeError(
         "pool must be a running executor, a multiprocessing pool, a Dask client or anything with a "
         f"map method, such as concurrent.futures.ProcessPoolExecutor(8); got {pool!r:.80}"
     )
 
 
-class Crew:
-    """Anything with a `map`."""
+class MapAdapter:
+    """Drives any pool that has a `map`. Subclasses can also give up waiting."""
 
     exclusive = False  # whether a worker's threads must take turns at Python code
 
@@ -56,12 +56,12 @@ class Crew:
         sizes = (getattr(self.pool, name, None) for name in SIZES)
         return next((size for size in sizes if isinstance(size, int) and size > 0), 0)
 
-    def run(self, tasks: list[Task], halted: Halted) -> Replies:
+    def run(self, tasks: list[PoolTask], halted: Halted) -> Replies:
         """A reply for each task; None where it was given up, or its worker lacks the function."""
         return list(self.pool.map(worker.evaluate, tasks))
 
     def deliver(self, key: Key, pickled: bytes, halted: Halted) -> None:
-        """Called when a worker lacks the function.
+        """Get the pickled function to the workers, after one turned out to lack it.
 
         A task cannot be sent to a chosen worker, so the function is first left in a file, which
         each reads once. If some cannot, it goes out in as many empty tasks as there are workers.
@@ -71,7 +71,7 @@ class Crew:
                 self.shared = self._share(pickled)
                 return
         self._guess = min(2 * self._guess, 4 * ASSUMED_SIZE)
-        carrier = Task(key, list(worker.ORIGINALS), pickled, np.empty((0, 0)))
+        carrier = PoolTask(key, list(worker.ORIGINALS), pickled, np.empty((0, 0)))
         self.run([carrier] * (self._stated_size() or self._guess), halted)
 
     def _share(self, pickled: bytes) -> SharedFile:
@@ -84,13 +84,16 @@ class Crew:
         return SharedFile.at(f"{folder}/{file.fileno()}" if nameless else file.name)
 
     def release(self, key: Key) -> None:
+        """Free what was kept for delivering this function."""
         self.shared = None
         with contextlib.suppress(OSError):
             self._files.close()
 
 
-class ExecutorCrew(Crew):
-    def run(self, tasks: list[Task], halted: Halted) -> Replies:
+class ExecutorAdapter(MapAdapter):
+    """Drives a `concurrent.futures.Executor`."""
+
+    def run(self, tasks: list[PoolTask], halted: Halted) -> Replies:
         futures = [self.pool.submit(worker.evaluate, task) for task in tasks]
         try:
             while concurrent.futures.wait(futures, POLL_SECONDS).not_done and not halted():
@@ -101,8 +104,10 @@ class ExecutorCrew(Crew):
                 future.cancel()
 
 
-class MultiprocessingCrew(Crew):
-    def run(self, tasks: list[Task], halted: Halted) -> Replies:
+class MultiprocessingAdapter(MapAdapter):
+    """Drives a `multiprocessing` pool."""
+
+    def run(self, tasks: list[PoolTask], halted: Halted) -> Replies:
         processes = list(getattr(self.pool, "_pool", ()))
         result = self.pool.map_async(worker.evaluate, tasks, chunksize=1)
         while True:
@@ -116,15 +121,15 @@ class MultiprocessingCrew(Crew):
                 raise RuntimeError(f"a worker of the pool died, with exit code {code}")
 
 
-class DaskCrew(Crew):
-    """Dask repeats the tasks of a worker that dies, and a new worker is sent the function."""
+class DaskAdapter(MapAdapter):
+    """Drives a Dask client, which repeats the tasks of a worker that dies."""
 
     exclusive = True  # its threads, which are Dask's choice, share every module's globals
 
     def size(self) -> int:
         return sum(self.pool.nthreads().values()) or ASSUMED_SIZE
 
-    def run(self, tasks: list[Task], halted: Halted) -> Replies:
+    def run(self, tasks: list[PoolTask], halted: Halted) -> Replies:
         from distributed import wait
 
         # Dask would search a tuple for futures, and a closure it leaves alone.
@@ -151,5 +156,5 @@ class DaskCrew(Crew):
 
 
 def _mhkernels(task: Any) -> Any:
-    """Its name labels our tasks on Dask's dashboard."""
+    """Run a task. This function's name labels ours on Dask's dashboard."""
     return task()

@@ -14,27 +14,27 @@ import cloudpickle
 
 from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import Timeout, Watch
-from mhkernels.target.backend import Backend, Report
+from mhkernels.target.backend import PythonBackend, Report
 from mhkernels.target.call import Call
 from mhkernels.target.output import Output
-from mhkernels.target.pools.adapters import crew_for
-from mhkernels.target.pools.worker import ORIGINALS, Key, Resident, Task
+from mhkernels.target.pools.adapters import adapter_for
+from mhkernels.target.pools.worker import ORIGINALS, Key, PoolTask, WorkerFunction
 
 TASK_SECONDS = 0.02  # quicker points share a task, as long as every worker gets one
 MOST_DELIVERIES = 20
 
 
-class PoolBackend(Backend):
+class PoolBackend(PythonBackend):
     top_up = True
     remote = True
 
     def __init__(self, call: Call, output: Output, pool: Any) -> None:
         super().__init__(call, output)
-        self._crew = crew_for(pool)
-        self.width = self._crew.size()
+        self._adapter = adapter_for(pool)
+        self.width = self._adapter.size()
         self.concurrent = isinstance(pool, ThreadPoolExecutor | ThreadPool)
         self._key = Key(os.getpid(), secrets.token_hex(8))
-        self._original = Resident(call, output)
+        self._original = WorkerFunction(call, output)
         self._seconds = math.inf  # for one point, as last measured
 
     def fill(
@@ -50,7 +50,7 @@ class PoolBackend(Backend):
     def close(self) -> None:
         ORIGINALS.pop(self._key, None)
         if vars(self).pop("_pickled", None):
-            self._crew.release(self._key)
+            self._adapter.release(self._key)
 
     @cached_property
     def _pickled(self) -> bytes:
@@ -76,20 +76,20 @@ class PoolBackend(Backend):
         size = max(1, min(int(TASK_SECONDS / self._seconds), -(-len(wanted) // self.width)))
         groups = [wanted[first : first + size] for first in range(0, len(wanted), size)]
         watch.busy = points[wanted]
-        exclusive = self._crew.exclusive or self.take_turns
+        exclusive = self._adapter.exclusive or self.take_turns
 
         def halted() -> bool:
-            """Workers know the deadline, and are given time to say where they were stuck."""
+            """Whether to stop waiting. At the deadline, workers get time to say where they are."""
             return watch.overdue(0.8) if isinstance(watch.reason, Timeout | None) else True
 
         for _ in range(MOST_DELIVERIES):
-            source, seconds = self._crew.shared, watch.deadline - time.monotonic()
+            source, seconds = self._adapter.shared, watch.deadline - time.monotonic()
             tasks = [
-                Task(self._key, in_use, source, points[group], compiled, exclusive, seconds)
+                PoolTask(self._key, in_use, source, points[group], compiled, exclusive, seconds)
                 for group in groups
             ]
             try:
-                answered = list(zip(groups, self._crew.run(tasks, halted), strict=True))
+                answered = list(zip(groups, self._adapter.run(tasks, halted), strict=True))
             except Exception as error:
                 error.add_note("If the pool is closed or broken, extend() takes pool=, or None.")
                 raise
@@ -104,8 +104,8 @@ class PoolBackend(Backend):
                 watch.stop(Timeout())
             if watch.halted() or not groups:
                 break
-            self._crew.deliver(self._key, self._pickled, halted)
-            self.width = self._crew.size()
+            self._adapter.deliver(self._key, self._pickled, halted)
+            self.width = self._adapter.size()
         else:
             raise RuntimeError("the function could not be delivered to the pool's workers")
         for k in sorted(errors):

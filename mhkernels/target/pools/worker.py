@@ -19,7 +19,7 @@ import numpy as np
 from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import GRACE_SECONDS, Abandoned, Timeout, Watch
 from mhkernels.target.abi import CALLBACK
-from mhkernels.target.backend import Backend
+from mhkernels.target.backend import PythonBackend
 from mhkernels.target.call import Call
 from mhkernels.target.output import Output
 
@@ -54,7 +54,9 @@ class SharedFile(NamedTuple):
         return None
 
 
-class Task(NamedTuple):
+class PoolTask(NamedTuple):
+    """Some points for one worker to evaluate."""
+
     key: Key
     in_use: list[Key]  # by the sender: the worker may drop its others
     source: SharedFile | bytes | None
@@ -65,6 +67,8 @@ class Task(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """A task's rows, and its exceptions by row."""
+
     rows: Floats
     raised: dict[int, "Raised"]
     seconds: float
@@ -95,11 +99,11 @@ def _arrived(pickled: bytes, summary: str, text: str) -> Raised:
     return Raised(error)
 
 
-class Resident:
+class WorkerFunction:
     """A function with its data, ready to be called in this process."""
 
     def __init__(self, call: Call, output: Output) -> None:
-        self.backend = Backend(call, output)
+        self.backend = PythonBackend(call, output)
 
     @cached_property
     def _compiled(self) -> Any:
@@ -112,7 +116,7 @@ class Resident:
         except Exception:  # Python gives the same answers
             return None
 
-    def evaluate(self, task: Task) -> Reply:
+    def evaluate(self, task: PoolTask) -> Reply:
         points, raised = np.ascontiguousarray(task.points), {}
         rows = np.full((len(points), self.backend.output.width), np.inf)
         timed, began, stuck = task.seconds < math.inf, time.perf_counter(), None
@@ -147,21 +151,21 @@ class Resident:
 
 
 @dataclass
-class _Held:
-    """Threads of one worker each take a copy, since the function may write to its objects."""
+class _Copies:
+    """A worker's copies of one function: one for each thread, as it may write to its data."""
 
-    idle: list[Resident] = field(default_factory=list)
+    idle: list[WorkerFunction] = field(default_factory=list)
     pickled: bytes | None = None
 
 
 # The sender's own objects, which its threads and the workers that it forks use as they are.
-ORIGINALS: "weakref.WeakValueDictionary[Key, Resident]" = weakref.WeakValueDictionary()
-_HELD: dict[Key, _Held] = {}
+ORIGINALS: "weakref.WeakValueDictionary[Key, WorkerFunction]" = weakref.WeakValueDictionary()
+_HELD: dict[Key, _Copies] = {}
 _TURN = threading.RLock()
 
 
-def evaluate(task: Task) -> Reply | None:
-    """None says that this worker does not have the function yet."""
+def evaluate(task: PoolTask) -> Reply | None:
+    """Run a task in a worker. Return None if the worker does not have the function yet."""
     if isinstance(task.source, bytes):
         time.sleep(HAND_ON_SECONDS)
     if original := ORIGINALS.get(task.key):
@@ -169,23 +173,23 @@ def evaluate(task: Task) -> Reply | None:
     for key in list(_HELD):
         if key.sender == task.key.sender and key not in task.in_use:
             forget(key)
-    held = _HELD.setdefault(task.key, _Held())
+    copies = _HELD.setdefault(task.key, _Copies())
     try:
-        resident = held.idle.pop()
+        function = copies.idle.pop()
     except IndexError:
-        source = held.pickled or task.source
+        source = copies.pickled or task.source
         if not (pickled := source.read() if isinstance(source, SharedFile) else source):
             return None
-        resident = _unpickled(pickled)
+        function = _unpickled(pickled)
     try:
-        return resident.evaluate(task)
+        return function.evaluate(task)
     finally:
-        held.idle.append(resident)
+        copies.idle.append(function)
 
 
-def _unpickled(pickled: bytes) -> Resident:
+def _unpickled(pickled: bytes) -> WorkerFunction:
     try:
-        return Resident(*pickle.loads(pickled))
+        return WorkerFunction(*pickle.loads(pickled))
     except Exception as error:
         raise RuntimeError(
             f"a worker of the pool could not load the function and its data: {error!r}. Each "
@@ -198,7 +202,7 @@ def holds(key: Key) -> bool:
 
 
 def install(key: Key, pickled: bytes) -> None:
-    _HELD.setdefault(key, _Held()).pickled = pickled
+    _HELD.setdefault(key, _Copies()).pickled = pickled
 
 
 def forget(key: Key) -> None:
