@@ -106,10 +106,12 @@ class Fit:
 
     @property
     def compiled(self) -> bool:
+        """Whether the function ran as compiled code."""
         return self._run.tally.compiled
 
     @property
     def converged(self) -> bool:
+        """Whether the draws passed every check."""
         return not self._run.results.problems
 
     @property
@@ -119,6 +121,7 @@ class Fit:
 
     @property
     def seed(self) -> int:
+        """The seed that repeats this run."""
         return self._run.settings.seed
 
     def __getitem__(self, name: str) -> Any:

@@ -29,7 +29,7 @@ def split(result: Any) -> tuple[float, Blob]:
 
 
 def first_array(blobs: Sequence[Blob], log_prob: Floats, dtype: Any) -> NDArray[Any] | None:
-    """Axes of length 1 are dropped. Walkers at -inf set the form only if all walkers are there."""
+    """The first array of blobs, less axes of length 1. Walkers at -inf shape it only if all are."""
     given = [k for k, blob in enumerate(blobs) if blob]
     if not given:
         return None
@@ -55,7 +55,7 @@ def first_array(blobs: Sequence[Blob], log_prob: Floats, dtype: Any) -> NDArray[
 
 
 def _ragged(blobs: Sequence[Blob]) -> NDArray[Any]:
-    """Objects, with as many axes as the blobs have in common."""
+    """An array of objects, with as many axes as the blobs have in common."""
     try:
         return np.array(blobs, object)
     except ValueError:
@@ -92,7 +92,7 @@ def _cast(model: NDArray[Any], blobs: Sequence[Blob]) -> NDArray[Any]:
 
 
 def _unwrapped(items: Sequence[Any], size: int) -> Sequence[Any]:
-    """A lone tuple or list stands for its items, where several are wanted."""
+    """The items of a blob that is one tuple or list, where several are wanted."""
     while size > 1 and len(items) == 1 and isinstance(items[0], tuple | list):
         items = items[0]
     return items
@@ -143,7 +143,7 @@ def _converted(model: NDArray[Any], numbers: Floats) -> NDArray[Any]:
 
 
 def approximated(blob: Blob) -> Blob:
-    """With floats in place of integers that are too large for a row of numbers to take."""
+    """The blob, with floats for integers that are too large for a row of numbers."""
     most = np.finfo(np.float64).max.item()
     return tuple(
         np.asarray(np.clip(np.array(item, object), -most, most), float)

@@ -113,7 +113,7 @@ class EnsembleSampler:
 
     @property
     def _random(self) -> np.random.RandomState:
-        """Scripts seed this. It is updated only when read, as that takes longer than a step."""
+        """The generator that scripts seed. It is updated only when read, as that is slow."""
         if self._reached is not None:
             self._generator.set_state(self._reached)
             self._reached = None
@@ -276,29 +276,29 @@ class EnsembleSampler:
 
     @property
     def acceptance_fraction(self) -> Floats:
-        """For each walker, among the stored steps."""
+        """Each walker's share of accepted proposals, among the stored steps."""
         return self.backend.accepted / float(self.iteration)
 
     def get_value(self, name: str, **options: Any) -> Any:
         return self.backend.get_value(name, **options)
 
     def get_chain(self, **options: Any) -> Any:
-        """(steps, walkers, ndim). The options are `flat`, `thin` and `discard`."""
+        """The chain, (steps, walkers, ndim). The options are `flat`, `thin` and `discard`."""
         return self.get_value("chain", **options)
 
     def get_log_prob(self, **options: Any) -> Any:
-        """(steps, walkers)."""
+        """The log probabilities, (steps, walkers)."""
         return self.get_value("log_prob", **options)
 
     def get_blobs(self, **options: Any) -> Any:
-        """(steps, walkers, ...), or None if the function returns no blobs."""
+        """The blobs, (steps, walkers, ...), or None if the function returns none."""
         return self.get_value("blobs", **options)
 
     def get_last_sample(self) -> State:
         return self.backend.get_last_sample()
 
     def get_autocorr_time(self, **options: Any) -> Floats:
-        """For each parameter. The options are `thin`, `discard` and those of `integrated_time`."""
+        """Autocorrelation times. Options are `thin`, `discard` and those of `integrated_time`."""
         return self.backend.get_autocorr_time(**options)
 
     @property

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 
 class Model(NamedTuple):
-    """`compute_log_prob_fn(coords)` returns the log probability of each row, and blobs or None."""
+    """What a move is given. `compute_log_prob_fn(coords)` gives log probabilities and blobs."""
 
     log_prob_fn: Any
     compute_log_prob_fn: Callable[..., Any]

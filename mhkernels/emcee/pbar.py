@@ -12,7 +12,7 @@ class _Hidden:
         return None
 
     def update(self, count: int) -> None:
-        """There is nothing to draw."""
+        """Do nothing, as this bar is not shown."""
 
 
 def get_progress_bar(display: bool | str, total: float | None, **options: Any) -> Any:

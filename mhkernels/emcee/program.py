@@ -31,12 +31,12 @@ def weighted_moves(moves: Any) -> tuple[list[Move], Floats]:
 
 @dataclass(frozen=True)
 class Staged(Program):
-    """An iteration picks one move, and takes all of its stages: a row of `sequels`."""
+    """A program whose iterations pick one move, and take all its stages: see `stage_rows`."""
 
-    sequels: Ints = field(kw_only=True)
+    stage_rows: Ints = field(kw_only=True)
 
     def schedule(self, seed: int, first: int, count: int) -> Ints:
-        return self.sequels[super().schedule(seed, first, count)[:, 0]]
+        return self.stage_rows[super().schedule(seed, first, count)[:, 0]]
 
 
 def staged(
@@ -55,10 +55,10 @@ def staged(
     longest, idle = max(map(len, rows)), len(turn)
     if any(len(row) < longest for row in rows):
         turn.append((Step(SWAP, "idle", on), 0.0))  # with no ladder, a swap does nothing
-    sequels = np.array([[*row, *[idle] * (longest - len(row))] for row in rows])
+    stage_rows = np.array([[*row, *[idle] * (longest - len(row))] for row in rows])
     program = pack([turn], labels, len(labels))
     parts = {part.name: getattr(program, part.name) for part in fields(program)}
-    return Staged(**parts, sequels=sequels), proposals
+    return Staged(**parts, stage_rows=stage_rows), proposals
 
 
 class EnsembleProposer:
@@ -75,7 +75,7 @@ class EnsembleProposer:
         return ctypes.cast(self._callback, ctypes.c_void_p).value or 0, 0
 
     def take_back(self, thread: int, streams: Words) -> None:
-        """The stream is advanced in place."""
+        """Do nothing, since the stream is advanced in place."""
 
     def _fill(self, _context: int, inputs: int, count: int, outputs: int) -> int:
         try:

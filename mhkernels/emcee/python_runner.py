@@ -56,4 +56,4 @@ class PythonRunner:
         return Steps(coords, log_prob, blobs, np.asarray(accepted)[None], seed, counts)
 
     def raise_any_error(self) -> None:
-        """No error is ever held back."""
+        """Do nothing, since this runner holds no error back."""

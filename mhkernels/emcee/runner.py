@@ -67,7 +67,7 @@ class Runner:
         self.program, self.proposals = staged(moves, weights, self.walkers, self.layout.labels)
         self.epoch = min(max(MOST_EPOCH_VALUES // math.prod(shape), 1), LONGEST_EPOCH)
         self._settings = _settings(moves, weights)
-        self._watch, self._tried = Watch(self.layout.describe, patrol=False), Tried(self.ndim)
+        self._watch, self._tried = Watch(self.layout.describe, watchdog=False), Tried(self.ndim)
         self._place: tuple[int, int, int] | None = None  # the seed, count and width of `chains`
 
     def serves(self, moves: list[Move], weights: Floats) -> bool:
@@ -217,7 +217,7 @@ class Runner:
         return Steps(coords, log_prob, own, accepted, self.seed, counts)
 
     def _blobs(self, before: Any, coords: Floats, values: Floats, accepted: Bools) -> Any:
-        """The blobs at each step: of a walker's latest accepted candidate, or else from `before`."""
+        """The blobs at each step: of a walker's latest accepted candidate, else from `before`."""
         extras, dtype = values[accepted][:, 1:], self.caller.blobs_dtype
         if self.kept is None:
             new = blobs.from_numbers(

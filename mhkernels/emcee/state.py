@@ -12,7 +12,7 @@ from mhkernels.support.arrays import Bools, Floats
 
 
 class State:
-    """It unpacks as `coords, log_prob, random_state`, and then `blobs` if there are any."""
+    """The ensemble at one step. It unpacks as `coords, log_prob, random_state`, then any blobs."""
 
     __slots__ = ("blobs", "coords", "log_prob", "random_state")
 
@@ -52,7 +52,7 @@ class State:
 
 @dataclass(slots=True)
 class Steps:
-    """Arrays are (steps, walkers, ...). `counts` places each step in the stream `seed` began."""
+    """Consecutive steps, as arrays of (steps, walkers, ...). `counts` numbers them from `seed`."""
 
     coords: Floats
     log_prob: Floats
@@ -79,10 +79,10 @@ class Steps:
 
 
 def seed_and_count(random_state: tuple[Any, ...]) -> tuple[tuple[Any, ...], int]:
-    """Our random state is a `RandomState`'s, so that emcee can take it up.
+    """Split a random state into its seed and the number of steps taken since.
 
-    The generator only seeds the kernels' streams. The steps taken since then are counted in its
-    slot for a spare normal deviate, which is flagged as empty.
+    It is a `RandomState`'s, so that emcee can take it up, but only seeds the kernels' streams. The
+    steps are counted in its slot for a spare normal deviate, which is flagged as empty.
     """
     *seed, has_spare, spare = random_state
     return tuple(seed), int(spare) if not has_spare and spare > 0 else 0

@@ -28,6 +28,8 @@ def each(function: Callable[..., Any], *bundles: Bundle) -> Bundle:
 
 @dataclass
 class Chains:
+    """Walkers, the program that moves them, and how far they have come."""
+
     program: Program
     walkers: Walkers
     seed: int  # of the schedule
@@ -40,6 +42,7 @@ class Chains:
 
     @property
     def cold(self) -> Points:
+        """Each chain's point on its coldest rung, which samples the target itself."""
         return each(lambda array: array[:: self.program.rungs], self.walkers.points)
 
     @property
@@ -85,6 +88,7 @@ def _rows_per_move(program: Program) -> Any:
 
 
 def recent_log_weights(chains: Chains) -> Floats:
+    """The log importance ratios of the latest independence proposals."""
     seen = int(chains.walkers.weights_seen[0])
     return chains.walkers.log_weights[:: chains.program.rungs, :seen].ravel()
 

@@ -63,7 +63,7 @@ class Stepper:
         while first < count:
             last = min(count, first + self._piece())
             size = int(np.count_nonzero(values[first:last, 0] == PENDING))
-            ends = _cuts(last - first, self._units(size, last - first), first)
+            ends = _cuts(last - first, self._thread_count(size, last - first), first)
             jobs = [
                 partial(loop.evaluate_pending, self.evaluator.target(t), natural[a:b], values[a:b])
                 for t, (a, b) in enumerate(ends)
@@ -94,10 +94,10 @@ class Stepper:
         schedule = program.schedule(chains.seed, chains.iteration, count)
         coupled = 2 in program.plan.moves["halves"].tolist()
         in_python = any(proposer.compiled is None for proposer in self.proposers)
-        units = 1 if coupled or in_python else self._units(cost * count, chains.count)
+        threads = 1 if coupled or in_python else self._thread_count(cost * count, chains.count)
         stored = min(self.evaluator.output.stored, trace.values.shape[2])
         recording = loop.Recording(chains.iteration, thin, rungs, stored, natural)
-        done, parts = [0] * units, []
+        done, parts = [0] * threads, []
 
         def job(t: int, walkers: Walkers, own: Trace, work: Work) -> None:
             plan = program.plan._replace(
@@ -107,11 +107,11 @@ class Stepper:
             done[t] = loop.advance(target, space, plan, walkers, work, schedule, own, recording)
 
         jobs = []
-        for t, (a, b) in enumerate(_cuts(chains.count, units)):
-            copy: Any = partial(_padded, a * rungs, b * rungs) if units > 1 else np.ndarray.copy
+        for t, (a, b) in enumerate(_cuts(chains.count, threads)):
+            copy: Any = partial(_padded, a * rungs, b * rungs) if threads > 1 else np.ndarray.copy
             walkers = each(copy, chains.walkers)
             work = self._work(t, program, walkers, schedule)
-            if units > 1:
+            if threads > 1:
                 work = each(partial(_padded, 0, None), work)
             jobs.append(partial(job, t, walkers, each(itemgetter(slice(a, b)), trace), work))
             parts.append(walkers)
@@ -121,14 +121,14 @@ class Stepper:
             for t, walkers in enumerate(parts):
                 for m, proposer in self._proposers_of(program):
                     proposer.take_back(t, walkers.streams[:, 1 + m])
-            joined = parts[0] if units == 1 else each(lambda *p: np.concatenate(p), *parts)
+            joined = parts[0] if threads == 1 else each(lambda *p: np.concatenate(p), *parts)
             chains.walkers, chains.iteration = joined, chains.iteration + count
         self.evaluator.settle()
         if min(done) < count:
             self._recover()
 
     def check_fits(self, chains: Chains, trace: Trace, draws: int) -> None:
-        """What a saved run alone cannot show: that its arrays suit this function and its moves."""
+        """Refuse saved arrays that do not suit this function and its moves."""
         moves, width = chains.program.plan.moves, chains.walkers.points.values.shape[1]
         users = [(m["setting"], m["size"]) for m in moves[moves["kind"] == USER]]
         offered = [(k, proposer.size) for k, proposer in enumerate(self.proposers)]
@@ -145,7 +145,7 @@ class Stepper:
             raise ValueError("the saved state of this run is damaged, or was edited")
 
     def _recover(self) -> None:
-        """A kernel returned with no reason given: a compiled proposal met what only Python can."""
+        """Run proposals in Python from now on: a kernel stopped, as a compiled one declined."""
         if not any(proposer.compiled for proposer in self.proposers):
             raise KeyboardInterrupt  # raised on entering a callback, where ctypes swallows it
         for proposer in self.proposers:
@@ -175,11 +175,11 @@ class Stepper:
         return math.ceil(batches * backend.width / cost)
 
     def _batches(self, width: int) -> int:
-        """Workers idle as a chunk ends, so theirs are longer, unless a kill would cost much."""
+        """How many batches make a chunk. A pool gets more, since its workers idle as one ends."""
         patient = max(POOL_DEPTH, min(POOL_BATCHES, self.affordable(width, POOL_SECONDS)))
         return max(patient if width > 1 else 1, self.affordable(width))
 
-    def _units(self, evaluations: float, most: int) -> int:
+    def _thread_count(self, evaluations: float, most: int) -> int:
         worthwhile = THREAD_SECONDS < evaluations * self._seconds < math.inf
         return min(self.threads, most) if self.evaluator.local and worthwhile else 1
 
@@ -207,6 +207,7 @@ class Stepper:
         return [(int(m), self.proposers[int(moves["setting"][m])]) for m in users]
 
     def _work(self, thread: int, program: Program, walkers: Walkers, schedule: Ints) -> Work:
+        """One thread's scratch space, with a look-ahead queue that suits the backend."""
         backend = self.evaluator.backend
         count, d = walkers.points.position.shape
         width = backend.output.width

@@ -27,6 +27,8 @@ LARGEST_ERROR = 0.2
 
 
 class LogNormalizer(NamedTuple):
+    """The log of the function's integral, and its Monte Carlo standard error."""
+
     value: float
     stderr: float
 

@@ -36,7 +36,7 @@ class Job:
 
     @classmethod
     def of(cls, density: Density, moves: Any, derived: Any, threads: int | None) -> "Job":
-        """From the arguments as `sample` takes them."""
+        """The job that these arguments of `sample` describe."""
         if not (derived is None or isinstance(derived, bool) or callable(derived)):
             raise TypeError(f"derived must be a function or True, not {derived!r:.80}")
         return cls(

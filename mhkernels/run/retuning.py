@@ -23,7 +23,8 @@ def late_positions(run: Run) -> Floats:
 
 def saved_draws(run: Run) -> SavedDraws:
     """What a new warm-up can learn from the run."""
-    return SavedDraws(late_positions(run), at_natural(run.space, mode_rows(run)[:, 2:]).position)
+    modes = at_natural(run.space, mode_rows(run)[:, 2:]).position
+    return SavedDraws(late_positions(run), modes, run.tally.evaluations)
 
 
 def joined(run: Run, tuning: Tuning, stepper: Stepper) -> Trace:

@@ -48,6 +48,7 @@ def measure_rounding(run: Run, target: CountedTarget, positions: Floats) -> floa
 
 
 def too_coarse(run: Run) -> list[str]:
+    """Report rounding that is bad enough for the fit not to count as converged."""
     what = _distortion(run, COARSE)
     return [what] if what else []
 

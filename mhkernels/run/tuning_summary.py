@@ -15,20 +15,18 @@ def tuning_summary(run: Run) -> TuningSummary:
 
 
 def move_labels(run: Run) -> list[str]:
+    """The label of each row of acceptance."""
     if run.tuning:
         return run.tuning.chains.program.labels
     return run.results.summary.moves if run.results.summary else []
 
 
 def acceptance_rates(run: Run) -> Floats:
-    if run.results.summary and run.results.summary.first == run.results.first:
-        return run.results.summary.acceptance.copy()
-    chains = run.tuning.chains if run.tuning else None
-    if (
-        chains
-        and run.results.first == 0
-        and chains.iteration == run.results.kept * run.settings.thin
-    ):
+    """Each move's rate: over all iterations where those are counted, else at the kept draws."""
+    results, chains = run.results, run.tuning.chains if run.tuning else None
+    if results.summary and results.summary.first == results.first:
+        return results.summary.acceptance.copy()
+    if chains and results.first == 0 and chains.iteration == results.kept * run.settings.thin:
         counts = chains.outcomes
         accepted, tried = counts[:, ACCEPTED], counts.sum(axis=1)
     else:  # the counts cover other iterations than these draws do

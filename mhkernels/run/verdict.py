@@ -36,6 +36,8 @@ SLOW_MIXING = 0.05  # effective draws per draw
 
 @dataclass
 class Verdict:
+    """The problems of the draws, and what the driver needs to choose its next step."""
+
     problems: list[str] = field(default_factory=list)
     ess: float = 0.0  # the least of bulk and tail, over parameters
     r_hat: float = np.inf
@@ -65,6 +67,7 @@ def judge(run: Run, ess: float | None, examine: Callable[[], None] | None = None
     still = _mixing(run, ess, verdict)
     guards = [*_stuck(run), *_heavy_ratios(run.tuning), *missed_modes(run, run.tuning, positions)]
     guards += _missed_tails(run, run.tuning, positions, verdict.ess)
+    guards += _missed_by_inherited(run, run.tuning, verdict.ess)
     verdict.suspect = bool(guards)
     settled = not (verdict.problems or guards)
     if examine and (settled or ess is None):
@@ -237,13 +240,35 @@ def _heavy_ratios(tuning: Tuning) -> list[str]:
 
 
 def missed_modes(run: Run, tuning: Tuning, positions: Floats) -> list[str]:
-    """Report each weighty mode that holds far too few of these draws."""
+    """Report the modes that these draws miss."""
+    return [
+        f"The search found a mode with about {weight:.0%} of the mass that the chains hardly "
+        f"visit, at {where}."
+        for weight, where in _unvisited(run, tuning, positions)
+    ]
+
+
+def _missed_by_inherited(run: Run, tuning: Tuning, ess: float) -> list[str]:
+    """Report modes that draws from an earlier tuning miss, while that exceeds Monte Carlo error."""
+    count = min(run.progress.inherited - run.results.first, run.length)
+    if count <= 0:
+        return []
+    draws = thinned(run.rows.draws[:, :count]).reshape(-1, len(run.space.kind))
+    return [
+        f"The first {count:,} draws of each chain miss a mode with about {weight:.0%} of the mass, "
+        f"at {where}: fit.discard({count}) drops them."
+        for weight, where in _unvisited(run, tuning, at_natural(run.space, draws).position)
+        if weight * count / run.length > np.sqrt(weight * (1 - weight) / max(ess, 1.0))
+    ]
+
+
+def _unvisited(run: Run, tuning: Tuning, positions: Floats) -> list[tuple[float, str]]:
+    """The weight and place of each weighty mode that holds far too few of the positions."""
     if len(tuning.modes) < 2:
         return []
     shares = mode_shares(tuning.modes, positions)
     return [
-        f"The search found a mode with about {weight:.0%} of the mass that the chains hardly "
-        f"visit, at {run.layout.describe(mode_point(run, mode.position))}."
+        (weight, run.layout.describe(mode_point(run, mode.position)))
         for mode, weight, share in zip(tuning.modes, tuning.mode_weights, shares, strict=True)
         if mode.regular and weight > 0.02 and share < weight / 10
     ]

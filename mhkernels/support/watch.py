@@ -1,7 +1,7 @@
 """Ends a call on Ctrl-C or at its deadline, even in the middle of an evaluation or a compilation.
 
 Kernels poll a flag, and long loops in compiled densities ask `may_go_on`. Python code can do
-neither, so a patrol thread raises an exception in it once it has had a moment to finish.
+neither, so a watchdog thread raises an exception in it once it has had a moment to finish.
 """
 
 import atexit
@@ -45,7 +45,7 @@ class Watch:
         self,
         describe: Callable[[Floats], str] = str,
         deadline: float = math.inf,
-        patrol: bool = True,
+        watchdog: bool = True,
         grace: float = GRACE_SECONDS,
     ) -> None:
         self.deadline = deadline  # by `time.monotonic`
@@ -54,7 +54,7 @@ class Watch:
         self.busy: Floats | None = None  # the point, or points, that Python is evaluating
         self.thread = 0  # where it does so
         self.stuck: Floats | None = None  # those at which an evaluation was given up
-        self._describe, self._patrols, self._grace = describe, patrol, grace
+        self._describe, self._has_watchdog, self._grace = describe, watchdog, grace
         self._halted_at, self._longest = math.inf, 0.0
         self._polled: dict[int, tuple[bytes, float]] = {}
         self._entries: list[contextlib.ExitStack] = []
@@ -71,9 +71,9 @@ class Watch:
         if self._hears_signals:
             stack.callback(signal.signal, signal.SIGINT, usual)
             signal.signal(signal.SIGINT, self._on_signal)
-        if self._patrols:
+        if self._has_watchdog:
             done = threading.Event()
-            thread = threading.Thread(target=self._patrol, args=(done,), daemon=True)
+            thread = threading.Thread(target=self._guard, args=(done,), daemon=True)
             thread.start()
             stack.callback(thread.join)
             stack.callback(done.set)
@@ -99,7 +99,7 @@ class Watch:
         return self.reason is not None
 
     def overdue(self, share: float = 1.0) -> bool:
-        """Whether that share of the grace has passed since."""
+        """Whether the call must end, and work in progress has had that share of its grace."""
         return self.halted() and time.perf_counter() > self._halted_at + share * self._grace
 
     def settle(self) -> None:
@@ -112,7 +112,7 @@ class Watch:
             raise reason
 
     def check(self) -> None:
-        """The same, after a look at the clock."""
+        """As `settle`, after a look at the deadline."""
         self.halted()
         self.settle()
 
@@ -141,7 +141,7 @@ class Watch:
         return result
 
     def may_go_on(self, point: Floats) -> bool:
-        """Answers compiled code that has been at one point for a while."""
+        """Whether compiled code that has been at this point for a while may go on."""
         if self.halted():
             self.stuck = point.copy() if self.stuck is None else self.stuck
             return False
@@ -162,7 +162,7 @@ class Watch:
             self._interrupted = True
             self.stop(KeyboardInterrupt())
 
-    def _patrol(self, done: threading.Event) -> None:
+    def _guard(self, done: threading.Event) -> None:
         seen, since, lasted = None, 0.0, 0.0
         while not done.wait(POLL_SECONDS):
             if (busy := self.busy) is not seen:

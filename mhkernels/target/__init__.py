@@ -1,1 +1,1 @@
-"""From the user's function to one C-callable evaluator."""
+"""The target: from the user's function, start and bounds to one C-callable evaluator."""

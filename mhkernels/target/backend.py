@@ -54,7 +54,7 @@ class PythonBackend:
     def fill_compiled(
         self, points: Floats, rows: Floats, wanted: Sequence[int], report: Report, watch: Watch
     ) -> int:
-        """As `fill`, for a function that compiles. Here these are the rows that it declined."""
+        """As `fill`, for the rows that compiled code declined, or left to a pool's workers."""
         return self.fill(points, rows, wanted, report, watch)
 
     def settings(self) -> AbstractContextManager[Any]:
@@ -66,7 +66,7 @@ class PythonBackend:
 
 
 def _shortcut(call: Call) -> Callable[[Floats], Any]:
-    """The same call, with less work for each point where the function takes one flat vector."""
+    """A quicker form of `call`, if the function takes one flat vector or a number."""
     function, first, rest = call.function, call.args[:1], call.args[1:]
     if call.kwargs or len(call.slots) != 1 or not isinstance(slot := first[0], Slot):
         return call

@@ -27,7 +27,7 @@ class Slot:
         return slice(self.offset, self.offset + math.prod(self.shape))
 
     def take(self, point: Floats) -> Any:
-        """A fresh value, so a function that writes to its argument harms nothing."""
+        """This argument's value at a point: a copy, since the function may write to it."""
         if not self.shape:
             return int(point[self.offset]) if self.integer else point[self.offset]
         values = point[self.span].astype(np.int64) if self.integer else point[self.span].copy()
@@ -45,7 +45,7 @@ class Call:
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any] = field(default_factory=dict)
-    errors: FloatingErrors = field(default_factory=FloatingErrors.now)
+    errors: FloatingErrors = field(default_factory=FloatingErrors.current)
 
     @cached_property
     def _positional(self) -> list[tuple[int, Slot]]:

@@ -17,11 +17,12 @@ RELATIVE, ABSOLUTE = 1e-10, 1e-6
 
 
 def agree(found: Floats, expected: Floats) -> Bools:
+    """Which values are equal, up to rounding."""
     return np.isclose(found, expected, rtol=RELATIVE, atol=ABSOLUTE, equal_nan=True)
 
 
 def rows_agree(found: Floats, expected: Floats) -> bool:
-    """Beyond its first entry, the row of a rejected point means nothing."""
+    """Whether two sets of rows agree. Of a rejected point's row, only the first entry counts."""
     same = agree(found, expected)
     return bool(same[:, 0].all() and same[expected[:, 0] > -np.inf].all())
 
@@ -29,7 +30,10 @@ def rows_agree(found: Floats, expected: Floats) -> bool:
 def try_compiling(
     build: Callable[[], T | None], compile: bool | None, what: str, quiet: bool = False
 ) -> T | None:
-    """`build` returns None when the compiled code disagrees with Python."""
+    """The code that `build` compiles, or None after telling the user why there is none.
+
+    `build` returns None when its code disagrees with Python. `quiet` drops the usual warning.
+    """
     if compile is False:
         return None
     try:
@@ -54,6 +58,7 @@ def try_compiling(
 
 
 def give_up(reason: str, compile: bool | None, what: str, cause: Exception | None = None) -> None:
+    """Say that `what` cannot be compiled: by an error if `compile` insists, else by a warning."""
     if compile:
         raise CompileError(f"The {what} cannot be compiled: {reason}") from cause
     warn(

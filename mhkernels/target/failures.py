@@ -32,6 +32,7 @@ class Failure:
 
 
 def is_numerical(error: BaseException) -> bool:
+    """Whether a number is at fault, as in an overflow, and not the program."""
     if isinstance(error, ArithmeticError | np.linalg.LinAlgError):
         return True
     return type(error) is ValueError and any(text in str(error) for text in NUMERICAL_MESSAGES)

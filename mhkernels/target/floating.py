@@ -16,7 +16,7 @@ SILENCE = ("ignore", NUMPY_WARNINGS, RuntimeWarning, None, 0)
 
 @dataclass(frozen=True)
 class FloatingErrors:
-    """The function runs under the caller's settings, since it may catch the errors that they raise.
+    """The caller's settings, under which the function runs, since it may catch what they raise.
 
     Only mere warnings are dropped: a sampler tries many points that are far from any use.
     """
@@ -26,7 +26,7 @@ class FloatingErrors:
     strict: bool  # whether anything raises
 
     @classmethod
-    def now(cls) -> Self:
+    def current(cls) -> Self:
         modes = {
             k: mode if mode in ("raise", "warn") else "ignore" for k, mode in np.geterr().items()
         }

@@ -10,6 +10,8 @@ from mhkernels.support.watch import Timeout
 
 @dataclass(frozen=True)
 class Limits:
+    """The arguments that bound one call, and when it began."""
+
     max_evaluations: int | None = None
     timeout: float | None = None
     progress: bool | None = None
@@ -26,7 +28,7 @@ class Limits:
         return self.began + (self.timeout or math.inf)
 
     def timed_out(self, what: str, timeout: Timeout) -> str:
-        """With the point at which the function was given up, if it was."""
+        """The message for a timeout, with the point at which the function was given up, if any."""
         stopped = f"The {what} stopped at timeout={self.timeout:g} seconds."
         return " ".join([stopped, *getattr(timeout, "__notes__", [])])
 

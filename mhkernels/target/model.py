@@ -1,4 +1,4 @@
-"""From the user's function, start and bounds to a checked, compiled model."""
+"""Binding the user's function to its parameters, checking it at the starts, and compiling it."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
@@ -56,7 +56,7 @@ class Density:
         vectorized: Any,
         pool: Any = None,
     ) -> "Density":
-        """From the arguments as the public functions take them."""
+        """The density that the arguments of `sample`, `maximize` and their like describe."""
         data = as_args(args), dict(kwargs or {})
         return cls(function, *data, bool(terms), "value", compile, vectorized, pool)
 

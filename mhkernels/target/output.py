@@ -122,7 +122,7 @@ def _numbers(value: Any, name: str) -> Floats:
 
 
 def _without_unit(value: Any, name: str) -> Any:
-    """A ratio such as metres over centimetres holds a factor that a plain array would lose."""
+    """Plain numbers for a ratio such as metres over centimetres, with its factor applied."""
     try:
         return np.reshape([float(number) for number in value.ravel()], np.shape(value))
     except (AttributeError, TypeError):

@@ -18,7 +18,7 @@ PYTHON = -1  # stands for a thread
 
 
 class Tried:
-    """A row holds the log density and then the point."""
+    """The sample, in a table for each thread. A row holds the log density and then the point."""
 
     def __init__(self, dimension: int) -> None:
         slots = 1 << int(np.log2(np.clip(MOST_VALUES / dimension, 2, MOST_SLOTS)))
@@ -34,7 +34,7 @@ class Tried:
         return self._tables[thread]
 
     def offer(self, point: Floats, value: float) -> None:
-        """As kernels do for compiled code, for a value that came through Python."""
+        """Enter a value that came through Python, if its hash wins. Kernels enter their own."""
         (hashes, rows), key = self.table(PYTHON), zlib.crc32(point.tobytes())
         stratum = FINITE if value > -np.inf else IMPOSSIBLE if value == -np.inf else UNDEFINED
         place = stratum, key % hashes.shape[1]

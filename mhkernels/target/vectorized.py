@@ -26,6 +26,8 @@ BATCH_FIRST = "With vectorized=True the function gets many points, along a new f
 
 
 class VectorizedBackend(PythonBackend):
+    """Calls the function with batches, in the array library that it turns out to want."""
+
     batch_sensitive = True
 
     def __init__(self, call: Call, output: Output, width: int | None = None) -> None:
@@ -92,7 +94,10 @@ class VectorizedBackend(PythonBackend):
         return value, len(points)
 
     def _compare_alone(self, points: Floats, values: Floats) -> None:
-        """A sum that lacks its `axis` mixes the points, and still returns one value for each."""
+        """Check that a point has the same value alone as it had in its batch.
+
+        A sum that lacks its `axis` mixes the points, and still returns one value for each.
+        """
         best = int(np.argmax(np.fmax(values, -np.inf)))
         self._batches += 1
         if self._batches not in COMPARED or not np.isfinite(values[best]):
@@ -176,7 +181,7 @@ def _log_densities(value: Any, count: int) -> Floats:
 
 
 def _batch_first(value: Any, count: int, what: str) -> NDArray[Any]:
-    """A lone number stands for every point."""
+    """The value as an array with a row for each point. A lone number stands for them all."""
     array = to_host(value)
     if array.ndim and len(array) != count:
         raise ValueError(f"{BATCH_FIRST}; for {count} it returned {what} of shape {array.shape}")
@@ -184,7 +189,7 @@ def _batch_first(value: Any, count: int, what: str) -> NDArray[Any]:
 
 
 def _by_point(value: Any, count: int, form: Form, terms: bool) -> Sequence[Any]:
-    """A value of the wrong form is passed on as it is, for `Output` to name the fault."""
+    """Split a batch's value by point. One of the wrong form is left for `Output` to refuse."""
     if form == "blobs":
         if len(value) != count:
             raise ValueError(f"the function returned {len(value)} results for {count} points")

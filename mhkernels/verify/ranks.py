@@ -39,7 +39,7 @@ MOST_UNCONVERGED = 0.05
 
 
 class CalibrationReport(Report):
-    """Adds `ranks`, (replications, len(names)), from 0 to `draws`, and an `unconverged` count."""
+    """A report with `ranks`, (replications, names) from 0 to `draws`, and `unconverged`."""
 
     def __init__(
         self,
@@ -159,7 +159,7 @@ def _log_densities(
 def _ranks(
     draws: Floats, log_density: Floats, truth: Floats, value: float, rng: np.random.Generator
 ) -> Ints:
-    """Among evenly spaced draws, with ties broken at random."""
+    """The rank of the truth among evenly spaced draws, with ties broken at random."""
     if log_density.size < RANKED:
         raise ValueError(f"each fit needs at least {RANKED} draws, but one has {log_density.size}")
     picks = np.unravel_index(
@@ -174,7 +174,7 @@ def _ranks(
 
 
 def _compare(ranks: Ints) -> list[Comparison]:
-    """Low ranks show a shift, and central ones a wrong spread."""
+    """Compare ranks with uniform ones: low ranks show a shift, and central ones a wrong spread."""
     if not len(ranks):
         return []
     limits = np.round(LEVELS * (RANKED + 1)).astype(int)

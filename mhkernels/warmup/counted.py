@@ -120,6 +120,7 @@ class CountedTarget(BudgetedTarget):
         batch.values = batch.values.copy()
 
     def _recall(self, kind: type[Entry], key: int) -> Entry | None:
+        """The journal's next entry, if it answers this same question."""
         self._cursor += 1
         for entry in self._journal[self._cursor - 1 : self._cursor]:
             if isinstance(entry, kind) and entry.key == key:

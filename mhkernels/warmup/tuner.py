@@ -42,6 +42,8 @@ SIGNIFICANT = 0.01  # the weight of a mode that gets a chain of its own
 DRAWS_PER_EFFECTIVE = 25  # slower chains take several steps in an iteration, to save memory
 MOST_TURNS = 4096
 SEARCH_STARTS = 12  # among saved draws
+EASY_RUN = 10_000  # evaluations for each parameter; a dearer saved run repays more effort
+MOST_SAVED_EFFORT = 9.0
 LEAST_SAVED_ESS = 20  # below which saved draws say too little of the posterior's shape
 
 
@@ -61,7 +63,7 @@ class Tuning:
 
 @dataclass
 class WarmStart:
-    """What a run that went back to warm-up takes with it."""
+    """What a run that goes back to warm-up has learned so far."""
 
     tuning: Tuning
     positions: Floats  # (chains, n, d), from the draws it gave up
@@ -77,6 +79,7 @@ class SavedDraws(NamedTuple):
 
     positions: Floats  # (chains, n, d)
     modes: Floats  # (modes, d): the positions of those that its search had found
+    evaluations: int  # what the run has cost
 
 
 class Tuner:
@@ -99,7 +102,7 @@ class Tuner:
                 informed = True
             else:
                 self._begin(search and self.schedule.adaptive, earlier)
-                informed = earlier is not None and self._learn_from_saved(earlier.positions)
+                informed = earlier is not None and self._learn_from_saved(earlier)
         with forgiving(lambda point: beyond(self.target.space, self.geometry.reach, point)):
             return self._adapt(informed)
 
@@ -149,12 +152,16 @@ class Tuner:
         if not (modes or saved) and disperse and len(target.model.start.points) == 1:
             pilot.scatter()
         self._adopt(Geometry(space, dense, best, modes, target.rng), structure)
-        homes = modes if self.discrete else [self.geometry.modes[k] for k in self._significant()]
-        if homes:
-            pilot.move_to(np.array([homes[c % len(homes)].position for c in range(pilot.count)]))
+        start_modes = (
+            modes if self.discrete else [self.geometry.modes[k] for k in self._significant()]
+        )
+        if start_modes:
+            pilot.move_to(
+                np.array([start_modes[c % len(start_modes)].position for c in range(pilot.count)])
+            )
         # An ensemble never leaves the space that its walkers span, and from the very axis of a
         # funnel a chain would fall down its neck.
-        if self.schedule.ensemble_size or not all(home.regular for home in homes):
+        if self.schedule.ensemble_size or not all(mode.regular for mode in start_modes):
             pilot.scatter(0.3 * self.geometry.site_sd(np.arange(target.dimension)))
 
     def _search_starts(self, saved: SavedDraws | None) -> tuple[Floats, Floats]:
@@ -173,24 +180,40 @@ class Tuner:
                 values = np.append(values, found[found > -np.inf])
         return positions, values
 
-    def _learn_from_saved(self, positions: Floats) -> bool:
-        """Learn the geometry from saved draws, if they can be relied on. Return whether they can.
-
-        A proposal fitted to draws that miss a mode would miss it too, and so hide the fault.
-        """
-        target, geometry = self.target, self.geometry
+    def _learn_from_saved(self, saved: SavedDraws) -> bool:
+        """Learn the geometry from saved draws, unless they are too few. Return whether it did."""
+        target, positions = self.target, saved.positions
+        # The run cannot come back to warm-up for a better tuning, as that would cost its draws.
+        dearness = saved.evaluations / (EASY_RUN * target.dimension)
+        self.effort = float(np.clip(dearness, 1.0, MOST_SAVED_EFFORT))
         if not self.schedule.adaptive or positions.shape[1] < LEAST_WINDOW_LENGTH:
             return False
         moving = unrolled(positions, target.space.period)[..., target.movable]
         if np.median(np.nan_to_num(diagnostics.screen(moving).ess_bulk)) < LEAST_SAVED_ESS:
             return False
-        if len(geometry.modes) > 1:
-            shares = mode_shares(geometry.modes, positions.reshape(-1, target.dimension))
-            if any(shares[k] < geometry.mode_weights[k] / 2 for k in self._significant()):
-                return False
-        self.pilot.move_to(positions[:, -1])
+        if len(self.geometry.modes) > 1:  # the chains stay spread over them
+            positions = self._with_every_mode(positions)
+        else:
+            self.pilot.move_to(positions[:, -1])
         self._learn_afresh(positions)
         return True
+
+    def _with_every_mode(self, positions: Floats) -> Floats:
+        """The positions, with some replaced by normal draws about each mode that has too few.
+
+        A proposal fitted to draws that miss a mode would miss it too, and so hide the fault.
+        """
+        geometry, rng = self.geometry, self.target.rng
+        flat = positions.reshape(-1, self.target.dimension).copy()
+        shares, order = mode_shares(geometry.modes, flat), rng.permutation(len(flat))
+        for k in self._significant():
+            mode, weight = geometry.modes[k], geometry.mode_weights[k]
+            if shares[k] < weight / 2:
+                rows, order = np.split(order, [int((weight - shares[k]) * len(flat))])
+                noise = rng.standard_normal((len(rows), len(mode.on)))
+                flat[rows] = mode.position
+                flat[np.ix_(rows, mode.on)] += noise @ mode.factor.T
+        return flat.reshape(positions.shape)
 
     def _learn_afresh(self, positions: Floats) -> None:
         for _ in range(3):  # the local shape moves one cautious step at a time
@@ -297,9 +320,11 @@ class Tuner:
         pilot.left -= math.ceil((target.spent - spent) / pilot.count)
         if share < USABLE or (sample := geometry.sample) is None:
             return False
-        homes = [] if self.discrete else self._significant()
+        start_modes = [] if self.discrete else self._significant()
         pilot.resample(
-            sample, nearest(geometry.modes, sample.positions) if homes[1:] else None, homes
+            sample,
+            nearest(geometry.modes, sample.positions) if start_modes[1:] else None,
+            start_modes,
         )
         self.efficiency = share / (2 - share)  # rejections cost about twice what weights do
         return True

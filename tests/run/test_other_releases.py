@@ -160,6 +160,17 @@ def test_draws_that_miss_a_mode_are_not_called_converged(path):
         old.log_normalizer(two_modes)
 
 
+def test_nor_are_they_when_the_mode_is_too_light_for_r_hat_to_show(path):
+    def uneven(x):
+        return np.logaddexp(-0.5 * np.sum((x - 8) ** 2), -3 - 0.5 * np.sum((x + 8) ** 2))
+
+    fit = mh.sample(uneven, [8.0, 8.0], search=False, draws=100, seed=1)
+    old = from_another_release(fit, path, search=True)
+    assert "fit.discard(100)" in " ".join(old.extend(100, log_density=uneven).problems)
+    longer = old.extend(ess=1000, log_density=uneven)
+    assert longer.converged and np.mean(longer.draws < 0) == pytest.approx(0.047, abs=0.02)
+
+
 def bell(x):
     return -0.5 * x[0] ** 2
 

@@ -50,15 +50,15 @@ class Backend:
         return values.reshape(len(values) * values.shape[1], *values.shape[2:]) if flat else values
 
     def get_chain(self, **options: Any) -> Any:
-        """(steps, walkers, ndim). The options are `flat`, `thin` and `discard`."""
+        """The chain, (steps, walkers, ndim). The options are `flat`, `thin` and `discard`."""
         return self.get_value("chain", **options)
 
     def get_log_prob(self, **options: Any) -> Any:
-        """(steps, walkers)."""
+        """The log probabilities, (steps, walkers)."""
         return self.get_value("log_prob", **options)
 
     def get_blobs(self, **options: Any) -> Any:
-        """(steps, walkers, ...), or None if the function returns no blobs."""
+        """The blobs, (steps, walkers, ...), or None if the function returns none."""
         return self.get_value("blobs", **options)
 
     def get_last_sample(self) -> State:
@@ -68,7 +68,7 @@ class Backend:
         return State(coords, log_prob, blobs, self.random_state)
 
     def get_autocorr_time(self, discard: int = 0, thin: int = 1, **options: Any) -> Floats:
-        """In stored steps, whatever `thin` is. The options are those of `integrated_time`."""
+        """The autocorrelation time in stored steps. Other options go to `integrated_time`."""
         return thin * integrated_time(self.get_chain(discard=discard, thin=thin), **options)
 
     def grow(self, ngrow: int, blobs: Any) -> None:
@@ -137,7 +137,7 @@ class Backend:
 
 
 def save(backend: Any, steps: Steps) -> None:
-    """All at once, unless the backend has a `save_step` of its own, which sees each of them."""
+    """Append steps: all at once, or one by one if a subclass has its own `save_step`."""
     if overrides(backend, Backend, "save_step"):
         for row, accepted in enumerate(steps.accepted):
             backend.save_step(steps.state(row), accepted)

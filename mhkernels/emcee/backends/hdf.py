@@ -62,7 +62,7 @@ class HDFBackend(Backend):
 
     @property
     def initialized(self) -> bool:  # type: ignore[override]
-        """A file that is locked or damaged raises, so that it is never taken for a new one."""
+        """Whether the file holds a chain. A locked or damaged one raises, and is never reset."""
         if not os.path.exists(self.filename) or not os.path.getsize(self.filename):
             return False
         with self.open() as file:
@@ -126,7 +126,7 @@ class HDFBackend(Backend):
                 group[name].resize(group.attrs["iteration"] + ngrow, axis=0)
 
     def _make_room_for(self, group: Any, blobs: Any) -> None:
-        """A walker's blobs are one element of the dataset, whatever their shape."""
+        """Create or check the dataset of blobs, in which each walker's are one element."""
         if blobs.dtype.hasobject and not blobs.dtype.metadata and not blobs.dtype.names:
             raise TypeError("an HDF5 file cannot hold blobs that are objects: give a blobs_dtype")
         if "blobs" not in group:
@@ -170,7 +170,7 @@ class HDFBackend(Backend):
 
 
 def _refuse_large_integers(blobs: Any, dtype: Any) -> None:
-    """A dataset cannot change its type, and HDF5 would round or clip them without a word."""
+    """Refuse integers that the dataset cannot hold, which HDF5 would silently round or clip."""
     if has_large_integer(blobs):
         raise OverflowError(
             f"the file keeps blobs as {dtype}, which may not hold an integer among them exactly: "

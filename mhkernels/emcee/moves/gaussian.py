@@ -52,7 +52,7 @@ class GaussianMove(MHMove):
 
 
 def _square_root(cov: Floats) -> Floats:
-    """Lower triangular for a matrix, which may be singular."""
+    """Standard deviations; or for a matrix, even a singular one, a lower triangular root."""
     values, vectors = np.linalg.eigh(cov) if cov.ndim == 2 else (cov, None)
     if values.min() < -1e-8 * abs(values).max():
         raise ValueError("cov must be positive semidefinite")

@@ -41,7 +41,7 @@ class RedBlueMove(Move):
         return [partial(self._propose_for, group) for group in range(min(self.nsplits, nwalkers))]
 
     def _propose_for(self, group: int, coords: Floats, random: Random) -> tuple[Floats, Floats]:
-        """Resting walkers get NaN, which is rejected without an evaluation."""
+        """Propose for one group. The rest get NaN, which is rejected without an evaluation."""
         if group == 0:
             self.setup(coords)
         groups = [coords[k :: self.nsplits] for k in range(self.nsplits)]

@@ -39,7 +39,7 @@ def write(arrays: Arrays, path: Path, partial: Path) -> None:
 
 
 def _write_array(member: IO[bytes], array: NDArray[Any]) -> None:
-    """As `np.save` does, which is several times slower on a slice of a longer trace."""
+    """Write one .npy member. `np.save` is several times slower on a slice of a longer trace."""
     header = {"descr": npy.dtype_to_descr(array.dtype), "fortran_order": False}
     npy.write_array_header_1_0(member, {**header, "shape": array.shape})
     for block in _blocks(array):

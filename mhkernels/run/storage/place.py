@@ -22,12 +22,13 @@ def locate(path: str | os.PathLike[str]) -> Path:
 
 
 def beside(path: Path, suffix: str) -> Path:
+    """The path of a hidden file that belongs to this one."""
     return path.with_name(f".{path.name}.{suffix}")
 
 
 @contextlib.contextmanager
 def exclusive(path: Path) -> Iterator[None]:
-    """The system frees this lock when its process ends, so a kill leaves nothing to clear."""
+    """Lock the file against other runs. The system frees the lock if the process is killed."""
     import filelock
 
     lock = filelock.FileLock(beside(path, "lock"), timeout=0)

@@ -31,7 +31,7 @@ KINDS = {
 
 
 def to_arrays(run: Run) -> tuple[Arrays, dict[str, Any]]:
-    """The arrays and the metadata."""
+    """The documented arrays of the run's file, and its metadata."""
     rows, space, settings, shown = run.rows, run.space, run.settings, tuning_summary(run)
     arrays = {
         "draws": rows.draws,

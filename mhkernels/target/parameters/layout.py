@@ -1,6 +1,5 @@
 """Which columns of the flat vector carry which name."""
 
-import difflib
 import itertools
 import math
 from collections.abc import Iterable, Mapping
@@ -52,6 +51,8 @@ class Layout:
                 return np.array(self._columns_by_label[label])
         if group := [i for i, label in enumerate(self.labels) if label.startswith(name + "[")]:
             return np.array(group)
+        import difflib
+
         close = difflib.get_close_matches(name, list(self.shapes), n=1)
         hint = f"did you mean {close[0]!r}?" if close else f"there are {listing(self.shapes)}"
         raise UnknownName(f"{argument}: no parameter is called {name!r}; {hint}")
@@ -75,6 +76,7 @@ class UnknownName(KeyError, ValueError):
 
 
 def listing(items: Iterable[Any], total: int | None = None) -> str:
+    """The first few items joined by commas, and how many more there are of `total`."""
     texts = [str(item) for item in items]
     more = (len(texts) if total is None else total) - MOST_SHOWN
     return ", ".join(texts[:MOST_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

@@ -26,6 +26,7 @@ KINDS = {Integer: INTEGER, Periodic: PERIODIC, Ordered: ORDERED, Simplex: SIMPLE
 
 
 def read_bounds(bounds: Any, layout: Layout) -> Space:
+    """The space that `bounds`, in any form that `sample` takes, gives these parameters."""
     d = len(layout.labels)
     low, high, index = np.full(d, -np.inf), np.full(d, np.inf), np.arange(d)
     space = Space(np.full(d, FREE), low, high, np.zeros(d), index, index + 1)
@@ -131,7 +132,7 @@ def blank_points(count: int, d: int, width: int) -> Points:
 
 
 def at_positions(space: Space, positions: Floats, width: int = 1) -> Points:
-    """Points ready to be evaluated."""
+    """Unevaluated points at these unconstrained positions, with rows of `width` values."""
     points = blank_points(len(positions), len(space.kind), width)
     points.position[:] = positions
     loop.from_positions(space, points)
@@ -139,7 +140,7 @@ def at_positions(space: Space, positions: Floats, width: int = 1) -> Points:
 
 
 def at_natural(space: Space, natural: Floats, width: int = 1, fraction: Any = 0.5) -> Points:
-    """Points ready to be evaluated. `fraction` places each integer within its unit cell."""
+    """Unevaluated points at these natural values. `fraction` places integers in their cells."""
     points = blank_points(len(natural), len(space.kind), width)
     points.natural[:], points.position[:] = natural, fraction
     loop.from_natural(space, points)

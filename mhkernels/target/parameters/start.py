@@ -14,6 +14,8 @@ MOST_PARAMETERS = 1_000_000
 
 
 class Start(NamedTuple):
+    """The user's starts as flat vectors, with their names."""
+
     layout: Layout
     points: Floats  # (starts, d)
     style: Literal["number", "vector", "named"]  # how the function takes its parameters

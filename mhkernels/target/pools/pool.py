@@ -25,6 +25,8 @@ MOST_DELIVERIES = 20
 
 
 class PoolBackend(PythonBackend):
+    """Splits each batch into tasks, and delivers the function to workers that lack it."""
+
     top_up = True
     remote = True
 
