@@ -112,9 +112,9 @@ def from_numbers(
     if not beyond.any():
         return _converted(model, numbers)
     beyond &= np.isfinite(numbers)
-    # Large floats are common, so one witness for each column says which kind it holds.
-    witnesses = np.unique(beyond.argmax(axis=0)[beyond.any(axis=0)])
-    if not ((beyond & whole).any() or has_large_integer(exact(witnesses))):
+    # Large floats are common, so one example from each column says which kind it holds.
+    examples = np.unique(beyond.argmax(axis=0)[beyond.any(axis=0)])
+    if not ((beyond & whole).any() or has_large_integer(exact(examples))):
         return _converted(model, numbers)
     doubtful = beyond.any(axis=1)
     true = like(model, exact(np.flatnonzero(doubtful)), dtype)

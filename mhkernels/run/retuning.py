@@ -24,7 +24,7 @@ def late_positions(run: Run) -> Floats:
 def saved_draws(run: Run) -> SavedDraws:
     """What a new warm-up can learn from the run."""
     modes = at_natural(run.space, mode_rows(run)[:, 2:]).position
-    return SavedDraws(late_positions(run), modes, run.tally.evaluations)
+    return SavedDraws(late_positions(run), modes)
 
 
 def joined(run: Run, tuning: Tuning, stepper: Stepper) -> Trace:

@@ -42,8 +42,6 @@ SIGNIFICANT = 0.01  # the weight of a mode that gets a chain of its own
 DRAWS_PER_EFFECTIVE = 25  # slower chains take several steps in an iteration, to save memory
 MOST_TURNS = 4096
 SEARCH_STARTS = 12  # among saved draws
-EASY_RUN = 10_000  # evaluations for each parameter; a dearer saved run repays more effort
-MOST_SAVED_EFFORT = 9.0
 LEAST_SAVED_ESS = 20  # below which saved draws say too little of the posterior's shape
 
 
@@ -79,7 +77,6 @@ class SavedDraws(NamedTuple):
 
     positions: Floats  # (chains, n, d)
     modes: Floats  # (modes, d): the positions of those that its search had found
-    evaluations: int  # what the run has cost
 
 
 class Tuner:
@@ -102,7 +99,7 @@ class Tuner:
                 informed = True
             else:
                 self._begin(search and self.schedule.adaptive, earlier)
-                informed = earlier is not None and self._learn_from_saved(earlier)
+                informed = earlier is not None and self._learn_from_saved(earlier.positions)
         with forgiving(lambda point: beyond(self.target.space, self.geometry.reach, point)):
             return self._adapt(informed)
 
@@ -180,12 +177,9 @@ class Tuner:
                 values = np.append(values, found[found > -np.inf])
         return positions, values
 
-    def _learn_from_saved(self, saved: SavedDraws) -> bool:
+    def _learn_from_saved(self, positions: Floats) -> bool:
         """Learn the geometry from saved draws, unless they are too few. Return whether it did."""
-        target, positions = self.target, saved.positions
-        # The run cannot come back to warm-up for a better tuning, as that would cost its draws.
-        dearness = saved.evaluations / (EASY_RUN * target.dimension)
-        self.effort = float(np.clip(dearness, 1.0, MOST_SAVED_EFFORT))
+        target = self.target
         if not self.schedule.adaptive or positions.shape[1] < LEAST_WINDOW_LENGTH:
             return False
         moving = unrolled(positions, target.space.period)[..., target.movable]

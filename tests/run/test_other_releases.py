@@ -14,7 +14,7 @@ from mhkernels import compiler
 from mhkernels.warmup.tuner import Tuner
 
 from . import release_0_1 as old
-from .common import START, assert_same_draws, skewed
+from .common import START, Counted, assert_same_draws, interrupt, skewed
 
 pytestmark = pytest.mark.usefixtures("short_runs_are_intended")
 
@@ -106,6 +106,15 @@ def from_another_release(fit, path, search=None, **changes):
         arrays["metadata"] = np.array(json.dumps(metadata))
     np.savez(path, **arrays)
     return mh.load(path)
+
+
+def test_an_interrupted_retuning_keeps_the_draws_and_goes_on_exactly(path):
+    fit = mh.sample(skewed, START, draws=300, seed=1, compile=False)
+    old = from_another_release(fit, path)
+    with pytest.raises(KeyboardInterrupt):
+        old.extend(100, log_density=Counted(600, interrupt), checkpoint=path)
+    assert_same_draws(partial := mh.load(path), fit)
+    assert_same_draws(partial.extend(log_density=skewed), old.extend(100, log_density=skewed))
 
 
 RIDGE = np.linalg.qr(np.random.default_rng(0).normal(size=(6, 6)))[0] * np.geomspace(1, 300, 6)
