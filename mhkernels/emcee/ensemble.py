@@ -14,7 +14,7 @@ from mhkernels.emcee import blobs as blob_arrays
 from mhkernels.emcee.backends.backend import Backend, save
 from mhkernels.emcee.function import (
     Caller,
-    Function,
+    LogProb,
     check_numbers,
     ndarray_to_list_of_dicts,
     read_names,
@@ -23,7 +23,7 @@ from mhkernels.emcee.moves import StretchMove
 from mhkernels.emcee.pbar import get_progress_bar
 from mhkernels.emcee.program import weighted_moves
 from mhkernels.emcee.python_runner import PythonRunner, why_python
-from mhkernels.emcee.runner import Memory, Runner
+from mhkernels.emcee.runner import CompileState, Runner
 from mhkernels.emcee.state import State
 from mhkernels.emcee.subclasses import overrides
 from mhkernels.emcee.utils import deprecated, deprecation_warning
@@ -87,10 +87,10 @@ class EnsembleSampler:
             raise arguments.MismatchError("parameter_names is not supported with vectorize=True")
         self.nwalkers, self.ndim = checks.count("nwalkers", nwalkers), checks.count("ndim", ndim)
         self.pool, self.vectorize, self.blobs_dtype = pool, vectorize, blobs_dtype
-        self.log_prob_fn = Function(log_prob_fn, [] if args is None else args, kwargs or {})
+        self.log_prob_fn = LogProb(log_prob_fn, [] if args is None else args, kwargs or {})
         self.parameter_names = read_names(parameter_names, self.ndim)
         self._moves, self._weights = weighted_moves(StretchMove() if moves is None else moves)
-        self._memory = Memory(compile)
+        self._memory = CompileState(compile)
         self._runner: Runner | None = None
         self._previous_state: State | None = None
         self._random = np.random.RandomState(0)
@@ -113,7 +113,7 @@ class EnsembleSampler:
 
     @property
     def _random(self) -> np.random.RandomState:
-        """Scripts seed this. It is updated only when read, as that takes longer than a step."""
+        """The generator that scripts seed. It is updated only when read, as that is slow."""
         if self._reached is not None:
             self._generator.set_state(self._reached)
             self._reached = None
@@ -276,29 +276,29 @@ class EnsembleSampler:
 
     @property
     def acceptance_fraction(self) -> Floats:
-        """For each walker, among the stored steps."""
+        """Each walker's share of accepted proposals, among the stored steps."""
         return self.backend.accepted / float(self.iteration)
 
     def get_value(self, name: str, **options: Any) -> Any:
         return self.backend.get_value(name, **options)
 
     def get_chain(self, **options: Any) -> Any:
-        """(steps, walkers, ndim). The options are `flat`, `thin` and `discard`."""
+        """The chain, (steps, walkers, ndim). The options are `flat`, `thin` and `discard`."""
         return self.get_value("chain", **options)
 
     def get_log_prob(self, **options: Any) -> Any:
-        """(steps, walkers)."""
+        """The log probabilities, (steps, walkers)."""
         return self.get_value("log_prob", **options)
 
     def get_blobs(self, **options: Any) -> Any:
-        """(steps, walkers, ...), or None if the function returns no blobs."""
+        """The blobs, (steps, walkers, ...), or None if the function returns none."""
         return self.get_value("blobs", **options)
 
     def get_last_sample(self) -> State:
         return self.backend.get_last_sample()
 
     def get_autocorr_time(self, **options: Any) -> Floats:
-        """For each parameter. The options are `thin`, `discard` and those of `integrated_time`."""
+        """Autocorrelation times. Options are `thin`, `discard` and those of `integrated_time`."""
         return self.backend.get_autocorr_time(**options)
 
     @property

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mhkernels.emcee import blobs
-from mhkernels.emcee.function import HIGHEST, Caller, PythonBackend, not_a_number
+from mhkernels.emcee.function import HIGHEST, Caller, LogProbBackend, not_a_number
 from mhkernels.emcee.moves import Move
 from mhkernels.emcee.program import EnsembleProposer, staged
 from mhkernels.emcee.state import State, Steps, digest, seed_and_count
@@ -24,7 +24,7 @@ from mhkernels.support.arrays import Bools, Floats
 from mhkernels.support.watch import Watch
 from mhkernels.target import audit
 from mhkernels.target.compilation import ABSOLUTE, RELATIVE, give_up, try_compiling
-from mhkernels.target.evaluator import Evaluator, Native
+from mhkernels.target.evaluator import CompiledCode, Evaluator
 from mhkernels.target.failures import NAN
 from mhkernels.target.output import Output
 from mhkernels.target.parameters.layout import Layout
@@ -34,15 +34,18 @@ from mhkernels.target.tried import Tried
 LONGEST_EPOCH = 1024  # steps
 MOST_EPOCH_VALUES = 2**18
 MOST_KEPT_BLOBS = 2048  # rejected ones included, until a chunk ends
-TICKETS = Output("blobs", {"ticket": ()})
+BLOB_INDEX = Output("blobs", {"index": ()})  # a row that points into a list of blobs
 
 
 @dataclass
-class Memory:
-    """What a sampler keeps between calls."""
+class CompileState:
+    """What a sampler has learned about compiling its function, which it keeps between calls."""
 
     compile: bool | None  # False, once the function has failed to compile
     example: blobs.Blob = ()  # one walker's blobs, as the function returned them
+
+
+Memory = CompileState  # its name in pickles of release 0.1.0
 
 
 class Runner:
@@ -56,15 +59,15 @@ class Runner:
     _taken: int  # steps since it last did
 
     def __init__(
-        self, moves: list[Move], weights: Floats, shape: tuple[int, int], memory: Memory
+        self, moves: list[Move], weights: Floats, shape: tuple[int, int], compiling: CompileState
     ) -> None:
-        self.memory, (self.walkers, self.ndim) = memory, shape
+        self.compiling, (self.walkers, self.ndim) = compiling, shape
         self.layout = Layout({"x": (self.ndim,)})
         self.space = read_bounds(None, self.layout)
         self.program, self.proposals = staged(moves, weights, self.walkers, self.layout.labels)
         self.epoch = min(max(MOST_EPOCH_VALUES // math.prod(shape), 1), LONGEST_EPOCH)
         self._settings = _settings(moves, weights)
-        self._watch, self._tried = Watch(self.layout.describe, patrol=False), Tried(self.ndim)
+        self._watch, self._tried = Watch(self.layout.describe, watchdog=False), Tried(self.ndim)
         self._place: tuple[int, int, int] | None = None  # the seed, count and width of `chains`
 
     def serves(self, moves: list[Move], weights: Floats) -> bool:
@@ -84,29 +87,32 @@ class Runner:
         """
         if _mark(state) != self._mark:
             self._start(state)
-        ready = self._ready
-        if not ready:
-            ahead = max(most, min(horizon, 4 * self._taken)) if self.evaluator.compiled else most
-            ready = self._run(state, int(ahead))
-        elif not self._still_true(ready, most):
-            give_up("it has changed during the run", self.memory.compile, "function")
-            ready = None
-        if ready is None:
-            self.memory.compile = False
+        try:
+            ready = self._next_steps(state, most, horizon)
+        except audit.WrongValues:
+            self.compiling.compile = False
             self._install(state, None)
-            return self.advance(state, most, horizon)
+            ready = self._next_steps(state, most, horizon)
         steps, self._ready = (ready, None) if len(ready) <= most else (ready[:most], ready[most:])
         self.count, self._taken = self.count + len(steps), self._taken + len(steps)
         self._mark = steps.coords[-1].tobytes() + steps.log_prob[-1].tobytes()
         return steps
 
+    def _next_steps(self, state: State, most: int, horizon: float) -> Steps:
+        """The steps that were taken ahead, or else new ones."""
+        if self._ready:
+            self._check_unchanged(self._ready, most)
+            return self._ready
+        ahead = max(most, min(horizon, 4 * self._taken)) if self.evaluator.compiled else most
+        return self._run(state, int(ahead))
+
     def raise_any_error(self) -> None:
-        """An error waits until the steps before it have been handed over."""
+        """Raise the error that was held back until the steps before it had been handed over."""
         if self._error:
             raise self._error
 
-    def _compiled(self, state: State) -> tuple[Output, Native] | None:
-        def build() -> tuple[Output, Native]:
+    def _compiled(self, state: State) -> tuple[Output, CompiledCode] | None:
+        def build() -> tuple[Output, CompiledCode]:
             from mhkernels.compiler import compile_density
 
             output = Output() if state.blobs is None else self._numeric_output(state)
@@ -114,24 +120,24 @@ class Runner:
 
         if self.caller.vectorize or self.caller.pool is not None:
             return None
-        if (compiled := try_compiling(build, self.memory.compile, "function")) is None:
-            self.memory.compile = False
+        if (compiled := try_compiling(build, self.compiling.compile, "function")) is None:
+            self.compiling.compile = False
         return compiled
 
     def _numeric_output(self, state: State) -> Output:
         if not blobs.are_numbers(state.blobs.dtype):
             raise CompileError("its blobs are not all real numbers of one type, of at most 64 bits")
         best = state.coords[np.argmax(state.log_prob)]
-        self.memory.example = self.memory.example or blobs.split(self.call(best))[1]
+        self.compiling.example = self.compiling.example or blobs.split(self.call(best))[1]
         try:
-            return Output.of((0.0, *self.memory.example), "blobs", False)
+            return Output.of((0.0, *self.compiling.example), "blobs", False)
         except (TypeError, ValueError) as error:
             raise CompileError(str(error)) from None
 
-    def _install(self, state: State, compiled: tuple[Output, Native] | None) -> None:
-        output, native = compiled or (Output() if state.blobs is None else TICKETS, None)
-        self.kept = list[blobs.Blob]() if output is TICKETS else None
-        backend = PythonBackend(self.caller, self.call, output, self.kept)
+    def _install(self, state: State, compiled: tuple[Output, CompiledCode] | None) -> None:
+        output, native = compiled or (Output() if state.blobs is None else BLOB_INDEX, None)
+        self.kept = list[blobs.Blob]() if output is BLOB_INDEX else None
+        backend = LogProbBackend(self.caller, self.call, output, self.kept)
         self.evaluator = Evaluator(self.layout, backend, native, self._watch, self._tried)
         self._tried.fresh()  # whatever is left was tried on other data
         proposers: Any = [EnsembleProposer(one, self.evaluator) for one in self.proposals]
@@ -166,8 +172,8 @@ class Runner:
         with self._watch:
             winder.advance(self.space, self.chains, self.trace, done, 1, True)
 
-    def _run(self, state: State, most: int) -> Steps | None:
-        """At least one step, or None if compiled code was wrong."""
+    def _run(self, state: State, most: int) -> Steps:
+        """Take from 1 to `most` steps."""
         self.raise_any_error()
         if self.chains.iteration == self.epoch:
             points = self.chains.walkers.points
@@ -193,8 +199,7 @@ class Runner:
         )
         last = chains.reached
         if failure := self.evaluator.failures.get(NAN):
-            if not self._confirm(failure.point[None], np.full((1, 1), np.nan), np.inf):
-                return None
+            self._confirm(failure.point[None], np.full((1, 1), np.nan), np.inf)
             failed = (self.trace.flags[:, first:last] == FAILED).any(axis=(0, 2))
             last = first + int(np.argmax([*failed, True]))
             self._error = not_a_number(failure.point)
@@ -204,43 +209,46 @@ class Runner:
         accepted = flags[..., 0] == ACCEPTED
         for row in range(1, flags.shape[2]):
             accepted |= flags[..., row] == ACCEPTED
-        if self.evaluator.compiled and not self._agrees(coords, values, accepted):
-            return None
+        if self.evaluator.compiled:
+            self._confirm_steps(coords, values, accepted)
         log_prob = np.where(values[..., 0] < HIGHEST, values[..., 0], np.inf)
         own = None if state.blobs is None else self._blobs(state.blobs, coords, values, accepted)
         counts = range(self.count + 1, self.count + 1 + len(coords))
         return Steps(coords, log_prob, own, accepted, self.seed, counts)
 
     def _blobs(self, before: Any, coords: Floats, values: Floats, accepted: Bools) -> Any:
-        """Each walker has the blob of its latest accepted candidate, or else that from before."""
+        """The blobs at each step: of a walker's latest accepted candidate, else from `before`."""
         extras, dtype = values[accepted][:, 1:], self.caller.blobs_dtype
         if self.kept is None:
             new = blobs.from_numbers(
                 before, extras, dtype, lambda rows: self.caller.results(coords[accepted][rows])[1]
             )
         else:
-            new = blobs.like(before, [self.kept[int(ticket)] for ticket in extras[:, 0]], dtype)
+            new = blobs.like(before, [self.kept[int(index)] for index in extras[:, 0]], dtype)
         places = np.tile(np.arange(self.walkers), (len(accepted), 1))
         places[accepted] = self.walkers + np.arange(len(new))
         return np.concatenate([before, new])[np.maximum.accumulate(places)]
 
-    def _agrees(self, coords: Floats, values: Floats, accepted: Bools) -> bool:
-        """Whether Python agrees about the last point that was accepted, and about rejections."""
-        witness = _last_true(accepted)
-        rows = values[witness][None] if witness else np.empty((1, 0))
+    def _confirm_steps(self, coords: Floats, values: Floats, accepted: Bools) -> None:
+        """Check that Python agrees about the last point that was accepted, and about rejections."""
+        latest = _last_true(accepted)
+        rows = values[latest][None] if latest else np.empty((1, 0))
         last = values[-1, :, 0]
         lowest = last.min(where=last > -np.inf, initial=np.inf)
-        return self._confirm(coords[witness or (-1, 0)][None], rows, lowest)
+        self._confirm(coords[latest or (-1, 0)][None], rows, lowest)
 
-    def _confirm(self, points: Floats, rows: Floats, lowest: float) -> bool:
-        return audit.confirm(self.evaluator, points, rows, lowest, self.memory.compile, "function")
+    def _confirm(self, points: Floats, rows: Floats, lowest: float) -> None:
+        if self.evaluator.compiled:
+            audit.confirm(self.evaluator, points, rows, lowest, self.compiling.compile, "function")
 
-    def _still_true(self, steps: Steps, most: int) -> bool:
-        """The script has run since these steps were taken, and may have changed the function."""
-        if (witness := _last_true(steps.accepted[:most])) is None:
-            return True
-        (now,), _ = self.caller.results(steps.coords[witness][None].copy())
-        return math.isclose(now, steps.log_prob[witness], rel_tol=RELATIVE, abs_tol=ABSOLUTE)
+    def _check_unchanged(self, steps: Steps, most: int) -> None:
+        """Check steps that were taken ahead, since the script may have changed the function."""
+        if (latest := _last_true(steps.accepted[:most])) is None:
+            return
+        (now,), _ = self.caller.results(steps.coords[latest][None].copy())
+        if not math.isclose(now, steps.log_prob[latest], rel_tol=RELATIVE, abs_tol=ABSOLUTE):
+            give_up("it has changed during the run", self.compiling.compile, "function")
+            raise audit.WrongValues
 
 
 def _settings(moves: list[Move], weights: Floats) -> list[Any]:

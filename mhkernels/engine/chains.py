@@ -9,7 +9,7 @@ import numpy as np
 
 from mhkernels.engine.program import Program
 from mhkernels.kernels.state import Points, Trace, Walkers
-from mhkernels.support.arrays import Floats
+from mhkernels.support.arrays import Floats, Ints
 
 Bundle = TypeVar("Bundle", bound=tuple[Any, ...])
 
@@ -28,6 +28,8 @@ def each(function: Callable[..., Any], *bundles: Bundle) -> Bundle:
 
 @dataclass
 class Chains:
+    """Walkers, the program that moves them, and how far they have come."""
+
     program: Program
     walkers: Walkers
     seed: int  # of the schedule
@@ -40,7 +42,13 @@ class Chains:
 
     @property
     def cold(self) -> Points:
+        """Each chain's point on its coldest rung, which samples the target itself."""
         return each(lambda array: array[:: self.program.rungs], self.walkers.points)
+
+    @property
+    def outcomes(self) -> Ints:
+        """(rows, 4): how often each move had each outcome, on the coldest rungs."""
+        return np.asarray(self.walkers.counts[:: self.program.rungs].sum(axis=0))
 
     def copy(self) -> "Chains":
         return replace(self, walkers=each(np.copy, self.walkers))
@@ -80,6 +88,7 @@ def _rows_per_move(program: Program) -> Any:
 
 
 def recent_log_weights(chains: Chains) -> Floats:
+    """The log importance ratios of the latest independence proposals."""
     seen = int(chains.walkers.weights_seen[0])
     return chains.walkers.log_weights[:: chains.program.rungs, :seen].ravel()
 

@@ -16,7 +16,7 @@ from mhkernels.kernels.state import Space
 from mhkernels.sampling import sample
 from mhkernels.support import checks
 from mhkernels.support.arrays import Floats, Ints
-from mhkernels.support.progress import Progress
+from mhkernels.support.progress import ProgressBar
 from mhkernels.target.compilation import agree
 from mhkernels.target.model import Density, as_args, model_on, slots_of
 from mhkernels.target.parameters.space import read_bounds
@@ -39,7 +39,7 @@ MOST_UNCONVERGED = 0.05
 
 
 class CalibrationReport(Report):
-    """Adds `ranks`, (replications, len(names)), from 0 to `draws`, and an `unconverged` count."""
+    """A report with `ranks`, (replications, names) from 0 to `draws`, and `unconverged`."""
 
     def __init__(
         self,
@@ -90,7 +90,7 @@ def calibration(
     space = read_bounds(options.get("bounds"), drawn.layout)
     args, kwargs = as_args(options.pop("args", ())), dict(options.pop("kwargs", None) or {})
     options = {"ess": ESS, **options}
-    ranks, unconverged, problems, bar = [], 0, [], Progress(progress)
+    ranks, unconverged, problems, bar = [], 0, [], ProgressBar(progress)
     try:
         for pair in drawn.points[: 2 * replications].reshape(replications, 2, -1):
             data = simulate(_parameters(drawn, space, pair[0]), rng)
@@ -159,7 +159,7 @@ def _log_densities(
 def _ranks(
     draws: Floats, log_density: Floats, truth: Floats, value: float, rng: np.random.Generator
 ) -> Ints:
-    """Among evenly spaced draws, with ties broken at random."""
+    """The rank of the truth among evenly spaced draws, with ties broken at random."""
     if log_density.size < RANKED:
         raise ValueError(f"each fit needs at least {RANKED} draws, but one has {log_density.size}")
     picks = np.unravel_index(
@@ -174,7 +174,7 @@ def _ranks(
 
 
 def _compare(ranks: Ints) -> list[Comparison]:
-    """Low ranks show a shift, and central ones a wrong spread."""
+    """Compare ranks with uniform ones: low ranks show a shift, and central ones a wrong spread."""
     if not len(ranks):
         return []
     limits = np.round(LEVELS * (RANKED + 1)).astype(int)

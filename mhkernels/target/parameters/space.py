@@ -18,6 +18,7 @@ from mhkernels.kernels.state import (
 )
 from mhkernels.support import checks
 from mhkernels.support.arrays import Bools, Floats, Ints
+from mhkernels.target.parameters.circular import shortest
 from mhkernels.target.parameters.constraints import Constraint, Integer, Ordered, Periodic, Simplex
 from mhkernels.target.parameters.layout import Layout
 
@@ -25,6 +26,7 @@ KINDS = {Integer: INTEGER, Periodic: PERIODIC, Ordered: ORDERED, Simplex: SIMPLE
 
 
 def read_bounds(bounds: Any, layout: Layout) -> Space:
+    """The space that `bounds`, in any form that `sample` takes, gives these parameters."""
     d = len(layout.labels)
     low, high, index = np.full(d, -np.inf), np.full(d, np.inf), np.arange(d)
     space = Space(np.full(d, FREE), low, high, np.zeros(d), index, index + 1)
@@ -130,7 +132,7 @@ def blank_points(count: int, d: int, width: int) -> Points:
 
 
 def at_positions(space: Space, positions: Floats, width: int = 1) -> Points:
-    """Points ready to be evaluated."""
+    """Unevaluated points at these unconstrained positions, with rows of `width` values."""
     points = blank_points(len(positions), len(space.kind), width)
     points.position[:] = positions
     loop.from_positions(space, points)
@@ -138,11 +140,20 @@ def at_positions(space: Space, positions: Floats, width: int = 1) -> Points:
 
 
 def at_natural(space: Space, natural: Floats, width: int = 1, fraction: Any = 0.5) -> Points:
-    """Points ready to be evaluated. `fraction` places each integer within its unit cell."""
+    """Unevaluated points at these natural values. `fraction` places integers in their cells."""
     points = blank_points(len(natural), len(space.kind), width)
     points.natural[:], points.position[:] = natural, fraction
     loop.from_natural(space, points)
     return points
+
+
+def beyond(space: Space, box: Floats, point: Floats) -> bool:
+    """Whether a natural point lies outside a (2, d) box of positions."""
+    position = at_natural(space, point[None]).position[0]
+    angles = np.flatnonzero((space.period > 0) & np.isfinite(box).all(axis=0))
+    middle = box[:, angles].mean(axis=0)
+    position[angles] = middle + shortest(position[angles] - middle, space.period[angles])
+    return bool(np.any((position < box[0]) | (position > box[1])))
 
 
 def check_inside(space: Space, layout: Layout, points: Points) -> None:
