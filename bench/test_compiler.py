@@ -14,12 +14,12 @@ import pytest
 
 from bench.timing import seconds
 from bench.workloads import WORKLOADS
+from mhkernels.calling.abi import CALLBACK
+from mhkernels.calling.call import Call, Slot, bind_by_name
+from mhkernels.calling.output import Output
 from mhkernels.compiler import compile_density
 from mhkernels.kernels.elementary import log, module_of
 from mhkernels.support.jit import defined_by
-from mhkernels.target.abi import CALLBACK
-from mhkernels.target.call import Call, Slot, bind_by_name
-from mhkernels.target.output import Output
 
 pytestmark = pytest.mark.usefixtures("one_core")
 
@@ -210,7 +210,7 @@ def test_from_a_fresh_process(fresh_process, figure):
     edited = statistics.median(fresh_process(SWISS.format(edit=edit)) for edit in (1, 2, 3))
     figure("swiss summary from a fresh process, caches warm, s", warm)
     figure("the same after editing the density, s more", edited - warm, at_most=2)
-    figure("the same on the very first run, s", first, at_most=20)
+    figure("the same on the very first run, s", first, at_most=12)
 
 
 def test_memory_levels_off(tmp_path, figure):

@@ -1,4 +1,4 @@
-"""Turns a user's function into machine code with the signature in `target/abi.py`.
+"""Turns a user's function into machine code with the signature in `calling/abi.py`.
 
 `frontend/` specialises the function's bytecode to the types of its data, and writes its array
 operations as fused loops in the form that `ir/` defines. `backend/` has LLVM build those. None of
@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mhkernels.calling.call import Call, Slot
+from mhkernels.calling.output import Output
 from mhkernels.compiler import store
 from mhkernels.compiler.backend.machine import Machine
 from mhkernels.compiler.context import GO_ON, POLL_WORD, STREAMS_WORD
@@ -24,8 +26,6 @@ from mhkernels.compiler.recipe import Snapshot
 from mhkernels.compiler.task import Task
 from mhkernels.exceptions import CompileError
 from mhkernels.support.watch import NO_POINT, current
-from mhkernels.target.call import Call, Slot
-from mhkernels.target.output import Output
 
 __all__ = ["Compiled", "CompiledProposal", "compile_density", "compile_proposal"]
 

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mhkernels.calling.call import Call, Slot
+from mhkernels.calling.output import Output
 from mhkernels.compiler import library  # noqa: F401  (It fills the registry, as `rules` does.)
 from mhkernels.compiler.backend import machine
 from mhkernels.compiler.backend.emitter import procedure_module
@@ -19,8 +21,6 @@ from mhkernels.compiler.recipe import Recipe, Snapshot
 from mhkernels.compiler.store import Variant
 from mhkernels.compiler.task import Task
 from mhkernels.support.watch import current, in_background
-from mhkernels.target.call import Call, Slot
-from mhkernels.target.output import Output
 
 
 def build(task: Task) -> tuple[Variant, Snapshot]:

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from mhkernels.target.call import Call, Slot
-from mhkernels.target.output import Output
+from mhkernels.calling.call import Call, Slot
+from mhkernels.calling.output import Output
 
 
 class Task(NamedTuple):

@@ -38,7 +38,9 @@ def shaped(values: Floats, shape: Shape) -> Any:
     return values.reshape(shape) if shape else float(values[0])
 
 
-def measure(draws: NDArray[Any], *statistics: Callable[["Block"], Floats]) -> Sequence[Floats]:
+def measure(
+    draws: NDArray[Any], *statistics: Callable[["SortedDraws"], Floats]
+) -> Sequence[Floats]:
     """Each statistic for every column of `draws`, with memory for one block at a time."""
     chains, length, d = draws.shape
     results = {statistic: np.full(d, np.nan) for statistic in statistics}
@@ -47,9 +49,9 @@ def measure(draws: NDArray[Any], *statistics: Callable[["Block"], Floats]) -> Se
         width = max(1, BLOCK_SIZE // (chains * length))
         with np.errstate(all="ignore"):
             for first in range(0, d, width):
-                block = Block(draws[:, :, first : first + width], table)
+                block = SortedDraws(draws[:, :, first : first + width], table)
                 # R-hat goes first, since the others can reuse its sort and its scores.
-                for statistic in sorted(results, key=lambda each: each is not Block.r_hat):
+                for statistic in sorted(results, key=lambda each: each is not SortedDraws.r_hat):
                     results[statistic][first : first + width] = statistic(block)
     return [results[statistic] for statistic in statistics]
 
@@ -64,7 +66,7 @@ def quantile(ordered: Floats, probability: float) -> Floats:
     return np.where(np.isnan(ordered[:, -1]), np.nan, np.where(low == high, low, between))
 
 
-class Block:
+class SortedDraws:
     """The draws of a few parameters. Each statistic gives one value for each of them.
 
     `values` has a row for each parameter: the halves of its chains, then the middle draws that an

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mhkernels.diagnostics.block import Block, as_draws, measure, quantile, shaped
+from mhkernels.diagnostics.block import SortedDraws, as_draws, measure, quantile, shaped
 from mhkernels.support.arrays import Floats
 
 # The pieces of a multimodal region begin and end at one of this many quantiles.
@@ -52,7 +52,7 @@ def checked_level(level: float) -> float:
     return level
 
 
-def hdi_ends(level: float) -> list[Callable[[Block], Floats]]:
+def hdi_ends(level: float) -> list[Callable[[SortedDraws], Floats]]:
     """The two ends of the shortest interval, as statistics of a block."""
     return [
         lambda block: _shortest(block.ordered, level)[:, 0],

@@ -7,12 +7,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mhkernels.diagnostics.block import MIN_DRAWS, Block, as_draws, measure, shaped
+from mhkernels.diagnostics.block import MIN_DRAWS, SortedDraws, as_draws, measure, shaped
 from mhkernels.diagnostics.lags import all_products
 from mhkernels.exceptions import ConvergenceWarning, warn
 from mhkernels.support.arrays import Floats
 
-_ESS_METHODS = {"bulk": Block.ess_bulk, "tail": Block.ess_tail, "mean": Block.ess_mean}
+_ESS_METHODS = {
+    "bulk": SortedDraws.ess_bulk,
+    "tail": SortedDraws.ess_tail,
+    "mean": SortedDraws.ess_mean,
+}
 
 
 def rhat(x: ArrayLike) -> Any:
@@ -20,7 +24,7 @@ def rhat(x: ArrayLike) -> Any:
 
     Above 1.01, the chains, or the halves of a single chain, disagree.
     """
-    return _diagnose(x, Block.r_hat)
+    return _diagnose(x, SortedDraws.r_hat)
 
 
 def ess(x: ArrayLike, method: Literal["bulk", "tail", "mean"] = "bulk") -> Any:
@@ -32,17 +36,17 @@ def ess(x: ArrayLike, method: Literal["bulk", "tail", "mean"] = "bulk") -> Any:
 
 def ess_bulk(x: ArrayLike) -> Any:
     """Effective sample size of the rank-normalised draws."""
-    return _diagnose(x, Block.ess_bulk)
+    return _diagnose(x, SortedDraws.ess_bulk)
 
 
 def ess_tail(x: ArrayLike) -> Any:
     """The lesser of the effective sample sizes of the 5% and 95% points."""
-    return _diagnose(x, Block.ess_tail)
+    return _diagnose(x, SortedDraws.ess_tail)
 
 
 def mcse(x: ArrayLike) -> Any:
     """Monte Carlo standard error of the mean."""
-    return _diagnose(x, Block.mcse_mean)
+    return _diagnose(x, SortedDraws.mcse_mean)
 
 
 def autocorrelation(x: ArrayLike, max_lag: int | None = None) -> Floats:
@@ -89,7 +93,7 @@ def warn_if_undefined(draws: NDArray[Any], values: Floats) -> None:
     warn(f"Diagnostics are NaN{where}: {reason}", ConvergenceWarning)
 
 
-def _diagnose(x: ArrayLike, statistic: Callable[[Block], Floats]) -> Any:
+def _diagnose(x: ArrayLike, statistic: Callable[[SortedDraws], Floats]) -> Any:
     draws, shape = as_draws(x)
     (values,) = measure(draws, statistic)
     warn_if_undefined(draws, values)

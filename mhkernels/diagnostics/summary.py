@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mhkernels.diagnostics.block import Block, as_draws, measure
+from mhkernels.diagnostics.block import SortedDraws, as_draws, measure
 from mhkernels.diagnostics.intervals import checked_level, hdi_ends
 from mhkernels.diagnostics.mixing import warn_if_undefined
 from mhkernels.support.arrays import Floats
@@ -29,15 +29,15 @@ def summarize(draws: ArrayLike, level: float = 0.95) -> dict[str, Floats]:
     array, _ = as_draws(draws)
     hdi_low, hdi_high = hdi_ends(checked_level(level))
     statistics = {
-        "mean": Block.mean,
-        "sd": Block.sd,
-        "median": Block.median,
+        "mean": SortedDraws.mean,
+        "sd": SortedDraws.sd,
+        "median": SortedDraws.median,
         "hdi_low": hdi_low,
         "hdi_high": hdi_high,
-        "mcse_mean": Block.mcse_mean,
-        "ess_bulk": Block.ess_bulk,
-        "ess_tail": Block.ess_tail,
-        "r_hat": Block.r_hat,
+        "mcse_mean": SortedDraws.mcse_mean,
+        "ess_bulk": SortedDraws.ess_bulk,
+        "ess_tail": SortedDraws.ess_tail,
+        "r_hat": SortedDraws.r_hat,
     }
     table = dict(zip(statistics, measure(array, *statistics.values()), strict=True))
     warn_if_undefined(array, table["r_hat"])
@@ -46,7 +46,9 @@ def summarize(draws: ArrayLike, level: float = 0.95) -> dict[str, Floats]:
 
 def convergence(draws: ArrayLike) -> Convergence:
     """Bulk ESS, tail ESS and R-hat, as in `summarize`. It never warns."""
-    return Convergence(*measure(as_draws(draws)[0], Block.ess_bulk, Block.ess_tail, Block.r_hat))
+    return Convergence(
+        *measure(as_draws(draws)[0], SortedDraws.ess_bulk, SortedDraws.ess_tail, SortedDraws.r_hat)
+    )
 
 
 def screen(draws: ArrayLike) -> Convergence:

@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from mhkernels.calling.call import Call, Slot
+from mhkernels.calling.output import Output
 from mhkernels.emcee.arguments import MismatchError
 from mhkernels.emcee.blobs import Blob, approximated, check_presence, split
 from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import Watch
 from mhkernels.target.backend import PythonBackend, Report
-from mhkernels.target.call import Call, Slot
-from mhkernels.target.output import Output
 
 # Kernels keep +inf for a row that is still to be evaluated, so this stands in for it.
 HIGHEST = sys.float_info.max

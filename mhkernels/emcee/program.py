@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from mhkernels.calling.abi import CALLBACK
 from mhkernels.emcee.moves.move import Move, Propose
 from mhkernels.engine.program import Program, Step, pack
 from mhkernels.kernels.state import SWAP, USER
 from mhkernels.support import checks
 from mhkernels.support.arrays import Floats, Ints, Words
-from mhkernels.target.abi import CALLBACK
 from mhkernels.target.evaluator import Evaluator, view
 
 

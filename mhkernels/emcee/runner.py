@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from mhkernels.calling.output import Output
 from mhkernels.emcee import blobs
 from mhkernels.emcee.function import HIGHEST, Caller, LogProbBackend, not_a_number
 from mhkernels.emcee.moves import Move
@@ -26,7 +27,6 @@ from mhkernels.target import audit
 from mhkernels.target.compilation import ABSOLUTE, RELATIVE, give_up, try_compiling
 from mhkernels.target.evaluator import CompiledCode, Evaluator
 from mhkernels.target.failures import NAN
-from mhkernels.target.output import Output
 from mhkernels.target.parameters.layout import Layout
 from mhkernels.target.parameters.space import blank_points, read_bounds
 from mhkernels.target.tried import Tried

@@ -146,7 +146,7 @@ def pack(turns: Sequence[Turn], labels: list[str], movable: int, gain: float = 0
     for name in ("kind", "setting", "acceptance", "limit", "pooled"):
         moves[name] = [getattr(step, name) for step in steps]
     moves["size"] = [len(step.on) for step in steps]
-    moves["leaders"] = [len(step.globals) for step in steps]
+    moves["globals"] = [len(step.globals) for step in steps]
     moves["first"] = np.cumsum([0, *map(len, coordinates)])[:-1]
     moves["row"] = np.cumsum([0, *map(len, rows)])[:-1]
     moves["halves"] = [1 + (step.kind in ENSEMBLE_MOVES) for step in steps]
@@ -194,7 +194,7 @@ def _pack_colours(steps: list[Step], moves: np.ndarray) -> Colours:
     moves["colours"] = [len(step.colours) for step in steps]
     moves["colour"] = np.cumsum(moves["colours"]) - moves["colours"]
     colours = [colour for step in steps for colour in step.colours]
-    coloured, places = np.zeros(np.sum(moves["size"] + moves["leaders"]), bool), []
+    coloured, places = np.zeros(np.sum(moves["size"] + moves["globals"]), bool), []
     for step, first in zip(steps, moves["first"], strict=True):
         for colour in step.colours:
             order = np.argsort(step.on)
@@ -213,7 +213,7 @@ def _pack_colours(steps: list[Step], moves: np.ndarray) -> Colours:
 def _pack_conditionals(steps: list[Step], moves: np.ndarray, d: int) -> Floats:
     tables = [np.empty((0, d)) if s.conditionals is None else s.conditionals for s in steps]
     sizes = np.array([len(table) for table in tables])
-    moves["followers"] = np.where(sizes > 0, np.cumsum(sizes) - sizes, -1)
+    moves["conditionals"] = np.where(sizes > 0, np.cumsum(sizes) - sizes, -1)
     return np.vstack(tables)
 
 

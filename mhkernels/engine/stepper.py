@@ -12,9 +12,10 @@ import numpy as np
 
 from mhkernels.engine.blas import BLAS
 from mhkernels.engine.chains import Chains, each
-from mhkernels.engine.program import COLOUR_COST, Program
+from mhkernels.engine.program import COLOUR_COST, SWEEPS, Program
 from mhkernels.engine.threads import available_cores, in_threads
 from mhkernels.kernels import loop
+from mhkernels.kernels.componentwise import sweep
 from mhkernels.kernels.evaluate import PENDING
 from mhkernels.kernels.state import USER, Space, Trace, Walkers, Work
 from mhkernels.kernels.triangular import LANES
@@ -97,6 +98,7 @@ class Stepper:
         threads = 1 if coupled or in_python else self._thread_count(cost * count, chains.count)
         stored = min(self.evaluator.output.stored, trace.values.shape[2])
         recording = loop.Recording(chains.iteration, thin, rungs, stored, natural)
+        sweeps = [m for m, kind in enumerate(program.plan.moves["kind"].tolist()) if kind in SWEEPS]
         done, parts = [0] * threads, []
 
         def job(t: int, walkers: Walkers, own: Trace, work: Work) -> None:
@@ -104,6 +106,8 @@ class Stepper:
                 beta=program.ladder[None].repeat(len(own.draws), 0).ravel()
             )
             target = self.evaluator.target(t)
+            if sweeps:
+                work.routines[sweeps, 0] = sweep(target, space, plan, -1, walkers, work)
             done[t] = loop.advance(target, space, plan, walkers, work, schedule, own, recording)
 
         jobs = []
@@ -221,16 +225,16 @@ class Stepper:
         capacity = depth + POOL_DEPTH * top_up if undrawn else 0
         queue = np.zeros(PADDING // 8, np.int64)
         queue[:7] = program.ahead, 0, 0, undrawn, depth, capacity, top_up
-        proposers = np.zeros((len(program.costs), 2), np.int64)
+        routines = np.zeros((len(program.costs), 2), np.int64)
         for m, proposer in self._proposers_of(program):
-            proposers[m] = proposer.lend(thread, walkers.streams[:, 1 + m])
+            routines[m] = proposer.lend(thread, walkers.streams[:, 1 + m])
         coloured = len(program.plan.colours.sites) > 0
         candidates = blank_points(count * (COLOUR_COST if coloured else 1 + capacity), d, width)
         return Work(
             candidates,
             np.zeros(count),
             np.zeros((5, LANES + max(d, len(program.plan.mixtures.dof)))),
-            proposers,
+            routines,
             np.zeros((2, count * (d + 1) if self.proposers else 0)),
             queue,
             np.zeros((count, 2, d * coloured)),

@@ -28,7 +28,7 @@ from mhkernels.kernels.state import (
 )
 from mhkernels.kernels.streams import uniform
 from mhkernels.support.arrays import Floats
-from mhkernels.support.jit import inline, reduction
+from mhkernels.support.jit import inline, reduction, subroutine
 
 
 @reduction
@@ -58,7 +58,7 @@ def _log_chance(log_ratio: float, accepted: bool) -> float:
     return capped if accepted else float(np.log(-np.expm1(capped)))
 
 
-@inline
+@subroutine
 def colour_update(
     target: Target, space: Space, plan: Plan, m: int, colour: int, walkers: Walkers, work: Work
 ) -> bool:
@@ -75,7 +75,7 @@ def colour_update(
                 i = plan.coordinates[move.first + colours.sites[site]]
                 work.vectors[DRAWN, i] = uniform(walkers.streams[w, 1 + m])
             on = plan.coordinates
-            draw_locals(plan.followers, move, on, current.position[w], work.vectors)
+            draw_locals(plan.conditionals, move, on, current.position[w], work.vectors)
         for site in range(first, last):
             j = colours.sites[site]
             i = plan.coordinates[move.first + j]

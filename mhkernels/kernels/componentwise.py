@@ -5,12 +5,19 @@ from mhkernels.kernels.colours import colour_update
 from mhkernels.kernels.evaluate import evaluate, request
 from mhkernels.kernels.sites import propose_site, resolve_site
 from mhkernels.kernels.state import ACCEPTED, Plan, Space, Target, Walkers, Work
-from mhkernels.support.jit import inline
+from mhkernels.support.jit import kernel
+from mhkernels.support.numba_internals import own_address
 
 
-@inline
-def sweep(target: Target, space: Space, plan: Plan, m: int, walkers: Walkers, work: Work) -> bool:
-    """Apply move m to every walker. False means that the kernel must return."""
+@kernel
+def sweep(target: Target, space: Space, plan: Plan, m: int, walkers: Walkers, work: Work) -> int:
+    """Apply move m to every walker. 0 means that `advance` must return.
+
+    It is compiled only for runs that need it, so `advance` calls it by address. With m = -1 it
+    returns that address.
+    """
+    if m < 0:
+        return int(own_address())
     move, current, candidates = plan.moves[m], walkers.points, work.candidates
     count = len(walkers.scale)
     for w in range(count):
@@ -18,7 +25,7 @@ def sweep(target: Target, space: Space, plan: Plan, m: int, walkers: Walkers, wo
         current.proposal[w] = -1
     for colour in range(move.colour, move.colour + move.colours):
         if not colour_update(target, space, plan, m, colour, walkers, work):
-            return False
+            return 0
     for j in range(move.size):
         if move.colours and plan.colours.coloured[move.first + j]:
             continue
@@ -26,7 +33,7 @@ def sweep(target: Target, space: Space, plan: Plan, m: int, walkers: Walkers, wo
         for w in range(count):
             request(candidates, w, propose_site(space, move, m, walkers, candidates, w, j, i))
         if not evaluate(target, candidates.natural, candidates.values, 0, count):
-            return False
+            return 0
         for w in range(count):
             value, change = candidates.values[w, 0], candidates.log_jacobian[w]
             log_ratio = plan.beta[w] * (value - current.values[w, 0] + change)
@@ -42,4 +49,4 @@ def sweep(target: Target, space: Space, plan: Plan, m: int, walkers: Walkers, wo
         for i in range(len(space.kind)):
             total += current.jacobian[w, i]
         current.log_jacobian[w] = total
-    return True
+    return 1

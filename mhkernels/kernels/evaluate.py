@@ -21,7 +21,7 @@ GOLDEN, HALF_WORD = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 @intrinsic  # type: ignore[untyped-decorator]
 def call(_typing: Any, address: Any, context: Any, inputs: Any, count: Any, outputs: Any) -> Any:
-    """Call a function with the signature of target/abi.py; all arguments are integers."""
+    """Call a function with the signature of calling/abi.py; all arguments are integers."""
 
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         word, pointer = ir.IntType(64), ir.IntType(8).as_pointer()

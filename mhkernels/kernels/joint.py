@@ -111,9 +111,9 @@ def _propose(
         x = candidates.position[k]
         work.correction[w] = from_others(move, on, steps, space.period, stream, scale, others, x)
         valid = work.correction[w] > -np.inf
-    if move.followers >= 0:
+    if move.conditionals >= 0:
         on, old, new = plan.coordinates, current.position[w], candidates.position[k]
-        work.correction[w] += carry_locals(plan.followers, move, on, old, new, work.vectors)
+        work.correction[w] += carry_locals(plan.conditionals, move, on, old, new, work.vectors)
     log_jacobian = constrain(space, candidates, k, 0, len(space.kind))
     request(candidates, k, log_jacobian if valid else -np.inf)
 
@@ -166,7 +166,7 @@ def joint_update(
         first, last = (0, middle) if half == 0 else (middle, count)
         if move.kind == USER:
             on = plan.coordinates[move.first : move.first + move.size]
-            proposer, current = work.proposers[m], walkers.points
+            proposer, current = work.routines[m], walkers.points
             if not _propose_by_user(
                 space, on, proposer, work.exchange, current, candidates, work.correction
             ):

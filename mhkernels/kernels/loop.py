@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from mhkernels.kernels.accept import copy_row
-from mhkernels.kernels.componentwise import sweep
 from mhkernels.kernels.evaluate import evaluate, request
 from mhkernels.kernels.joint import joint_update, walk_update
 from mhkernels.kernels.lookahead import TOP_UP
@@ -25,7 +24,8 @@ from mhkernels.kernels.state import (
 from mhkernels.kernels.tempering import swap
 from mhkernels.kernels.transform import constrain, unconstrain
 from mhkernels.support.arrays import Floats, Ints
-from mhkernels.support.jit import kernel
+from mhkernels.support.jit import compact_kernel, kernel
+from mhkernels.support.numba_internals import call_kernel
 
 
 class Recording(NamedTuple):
@@ -38,7 +38,7 @@ class Recording(NamedTuple):
     natural: bool  # keep natural values, or else positions
 
 
-@kernel
+@compact_kernel
 def advance(
     target: Target,
     space: Space,
@@ -63,7 +63,7 @@ def advance(
             if kind == SWAP:
                 swap(plan.moves[m], plan.beta, recording.rungs, walkers, work.candidates)
             elif kind in (GAUSSIAN_SWEEP, BACTRIAN_SWEEP, FITTED_SWEEP):
-                if not sweep(target, space, plan, m, walkers, work):
+                if not call_kernel(work.routines[m, 0], (target, space, plan, m, walkers, work)):
                     return iteration
             elif kind == WALK and not work.queue[TOP_UP]:
                 if not walk_update(target, space, plan, m, walkers, work):

@@ -25,7 +25,7 @@ def carry_locals(
     The move's rows of `table` are a reference position, then two for each global: the slope in it
     of every centre, and of every log width.
     """
-    d, first = len(old), move.followers
+    d, first = len(old), move.conditionals
     reference, centre, shift, dilation = table[first], vectors[0], vectors[1], vectors[2]
     for i in range(d):
         centre[i], shift[i], dilation[i] = reference[i], 0.0, 0.0
@@ -61,11 +61,11 @@ def draw_locals(table: Floats, move: Any, on: Ints, position: Floats, vectors: F
     `vectors[HASTINGS]` gets each one's log correction. The move's rows of `table` are as for
     `carry_locals`, and then the log widths at the reference position.
     """
-    d, first = len(position), move.followers
+    d, first = len(position), move.conditionals
     reference, centre, log_width = table[first], vectors[0], vectors[1]
     for i in range(d):
-        centre[i], log_width[i] = reference[i], table[first + 1 + 2 * move.leaders, i]
-    for g in range(move.leaders):
+        centre[i], log_width[i] = reference[i], table[first + 1 + 2 * move.globals, i]
+    for g in range(move.globals):
         j = on[move.first + move.size + g]
         offset = position[j] - reference[j]
         centre_slope, width_slope = table[first + 1 + 2 * g], table[first + 2 + 2 * g]

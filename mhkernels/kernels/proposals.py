@@ -12,7 +12,7 @@ from mhkernels.kernels.streams import below, fill_normal, normal, uniform
 from mhkernels.kernels.transform import shortest
 from mhkernels.kernels.triangular import lower_times
 from mhkernels.support.arrays import Floats, Ints, Words
-from mhkernels.support.jit import inline, subroutine
+from mhkernels.support.jit import inline
 
 MODE_JUMP_RATE = 0.1
 ARCHIVE_NOISE = 0.01  # in steps: keeps a chain off the lattice of the archive's differences
@@ -38,7 +38,7 @@ def walk(
     return 0.0
 
 
-@subroutine
+@inline
 def _dilate(on: Ints, period: Floats, centre: Floats, factor: float, x: Floats) -> float:
     """Scale x about `centre`; return the log correction, -inf if an angle passes the far side."""
     correction = (len(on) - 1) * np.log(abs(factor))
@@ -50,7 +50,7 @@ def _dilate(on: Ints, period: Floats, centre: Floats, factor: float, x: Floats) 
     return float(correction)
 
 
-@subroutine
+@inline
 def from_others(
     move: Any,
     on: Ints,

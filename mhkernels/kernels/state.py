@@ -35,8 +35,8 @@ MOVE = np.dtype(
         ("angles", "i8"),  # how many of its mixture's coordinates are periodic
         ("warp", "i8"),  # its entry in plan.warps
         ("drivers", "i8"),  # how many coordinates set the warp's scales: 0 for no warp
-        ("followers", "i8"),  # its first row in plan.followers, or -1
-        ("leaders", "i8"),  # how many globals a fitted sweep has, after its own coordinates
+        ("conditionals", "i8"),  # its first row in plan.conditionals, or -1
+        ("globals", "i8"),  # how many globals a fitted sweep has, after its own coordinates
         ("pooled", "i8"),  # whether the locals are scaled about their own mean
         ("colour", "i8"),  # its first entry in plan.colours.ends
         ("colours", "i8"),
@@ -63,7 +63,7 @@ class Space(NamedTuple):
 
 @bundle
 class Target(NamedTuple):
-    """Pointers to the density, with the signature of target/abi.py, and what calls record."""
+    """Pointers to the density, with the signature of calling/abi.py, and what calls record."""
 
     compiled: int  # an address, or 0
     context: int
@@ -150,7 +150,7 @@ class Plan(NamedTuple):
     mixtures: Mixtures
     warps: Warps
     colours: Colours
-    followers: Floats  # (any, d): the locals' centres and widths; see noncentred.py
+    conditionals: Floats  # (any, d): the locals' centres and widths; see noncentred.py
     archive: Floats  # (any, d): positions from warm-up
     beta: Floats  # (walkers,): inverse temperatures, from 1 down each ladder
 
@@ -162,7 +162,7 @@ class Work(NamedTuple):
     candidates: Points  # a row per walker, then the look-ahead queue
     correction: Floats  # (n,): log q(current | candidate) - log q(candidate | current)
     vectors: Floats  # (5, at least d and components, padded)
-    proposers: Ints  # (moves, 2): the address and context of each user's proposal
+    routines: Ints  # (moves, 2): the address of a move's own kernel or proposal, and its context
     exchange: Floats  # (2, n * (d + 1)): that proposal's inputs and outputs
     queue: Ints  # see lookahead.py
     sites: Floats  # (n, 2, d): each site's change of log Jacobian, and its log ratio

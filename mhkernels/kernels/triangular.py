@@ -19,11 +19,14 @@ SUMS = 4  # independent running sums, which hide the latency of an addition
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _rows_times(_typing: Any, rows: Any, stride: Any, vector: Any, groups: Any, out: Any) -> Any:
-    """LANES rows times the first `groups * SUMS` entries of the vector. `groups` is at least 1."""
+def _rows_times(
+    _typing: Any, matrix: Any, stride: Any, first: Any, vector: Any, groups: Any, out: Any
+) -> Any:
+    """LANES rows from `first` on, times the vector's first `groups * SUMS` entries, at least 1."""
 
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        rows, stride, vector, groups, out = values
+        matrix, stride, first, vector, groups, out = values
+        rows, out = (builder.gep(array, [first]) for array in (matrix, out))
         lanes, word = ir.VectorType(ir.DoubleType(), LANES), stride.type
         zeros, lane_zero = lanes(None), ir.VectorType(ir.IntType(32), LANES)(None)
         before, loop, after = builder.block, *(builder.append_basic_block() for _ in range(2))
@@ -51,7 +54,7 @@ def _rows_times(_typing: Any, rows: Any, stride: Any, vector: Any, groups: Any, 
         return groups
 
     floats = types.CPointer(types.float64)
-    return types.intp(floats, types.intp, floats, types.intp, floats), generate
+    return types.intp(floats, types.intp, types.intp, floats, types.intp, floats), generate
 
 
 @inline
@@ -63,5 +66,6 @@ def lower_times(transposed: Floats, vector: Floats, size: int, out: Floats) -> N
             vector[size + k - 1] = 0.0
     for block in range((size + LANES - 1) // LANES):
         first, needed = block * LANES, min(groups, (block + 1) * (LANES // SUMS))
-        rows = transposed[0, first:].ctypes
-        _rows_times(rows, transposed.shape[1], vector.ctypes, needed, out[first:].ctypes)
+        _rows_times(
+            transposed.ctypes, transposed.shape[1], first, vector.ctypes, needed, out.ctypes
+        )

@@ -16,7 +16,7 @@ from mhkernels.conjugate.inputs import is_count
 from mhkernels.models.columns import Column, numeric
 from mhkernels.models.priors import log_prior
 from mhkernels.support.arrays import Floats
-from mhkernels.support.covariance import log_sum_exp
+from mhkernels.support.logspace import log_sum_exp
 from mhkernels.target.parameters.layout import listing
 
 

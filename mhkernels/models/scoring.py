@@ -19,7 +19,7 @@ PERFECT = 1e-6  # a prediction with a smaller error counts as perfect
 SUBSAMPLE = 200  # the fewest rows for each column that give a large problem its start
 
 
-class Iterate(NamedTuple):
+class ScoringStep(NamedTuple):
     position: Floats
     value: float
     gradient: Floats
@@ -56,7 +56,7 @@ class _Likelihood:
                 return result
         return self._newton(start)
 
-    def _evaluate(self, position: Floats) -> Iterate:
+    def _evaluate(self, position: Floats) -> ScoringStep:
         self.evaluations += 1
         p = len(position)
         value, gradient, information = 0.0, np.zeros(p), np.zeros((p, p))
@@ -67,9 +67,9 @@ class _Likelihood:
             value += terms.sum()
             gradient += Z @ score
             information += (Z * weight) @ Z.T
-        return Iterate(position, float(value), gradient, information)
+        return ScoringStep(position, float(value), gradient, information)
 
-    def _line_search(self, point: Iterate, step: Floats) -> Iterate:
+    def _line_search(self, point: ScoringStep, step: Floats) -> ScoringStep:
         """The point after `step`, which is halved until the likelihood does not fall."""
         for halvings in range(MOST_HALVINGS):
             trial = self._evaluate(point.position + step / 2.0**halvings)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mhkernels.optimize.surface import Function
+from mhkernels.optimize.surface import UserFunction
 from mhkernels.support import checks
 from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import Watch
@@ -121,7 +121,7 @@ def grid(
     heights = np.full(len(mesh), -np.inf)
     with Watch(start.layout.describe):
         model = model_on(density, start._replace(points=middle), space, strict=False)
-        function = Function(model, threads)
+        function = UserFunction(model, threads)
         with function.running(forgiving=False):
             heights[inside] = model.confirmed(lambda: _heights(function, mesh[inside]))
     if heights.max() == -np.inf:
@@ -129,7 +129,7 @@ def grid(
     return Grid({start.layout.labels[i]: values[i] for i in varying}, heights.reshape(shape))
 
 
-def _heights(function: Function, points: Floats) -> Floats:
+def _heights(function: UserFunction, points: Floats) -> Floats:
     heights = function(points)
     best, lowest = [int(heights.argmax())], heights.min(initial=0.0, where=heights > -np.inf)
     results = heights[best, None][:, : int(heights.max() > -np.inf)]

@@ -9,13 +9,14 @@ import numpy as np
 from mhkernels.engine.budget import OutOfBudget
 from mhkernels.exceptions import ConvergenceWarning, DensityWarning, warn
 from mhkernels.kernels.state import INTEGER
+from mhkernels.optimize.derivatives import rounding
 from mhkernels.optimize.estimates import conclude
 from mhkernels.optimize.maximum import Maximum
-from mhkernels.optimize.newton import Top, rounding
+from mhkernels.optimize.newton import Iterate
 from mhkernels.optimize.optimum import Optimum, finish
 from mhkernels.optimize.profile import Profiler
 from mhkernels.optimize.search import Search
-from mhkernels.optimize.surface import Function, Surface
+from mhkernels.optimize.surface import Surface, UserFunction
 from mhkernels.support import checks
 from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import Timeout, Watch
@@ -67,7 +68,7 @@ def maximize(
             maximum = _unfinished(read.layout, read.points[0], np.nan, stopped)
             warn_of(maximum.problems)
             return replace(maximum, seed=seed, _space=space)
-        function = Function(model, threads)
+        function = UserFunction(model, threads)
         with function.running(forgiving=True):
             _check_suitable(model)
             maximum = _within_limits(function, limits, seed, bool(search))
@@ -99,7 +100,7 @@ def _check_suitable(model: TargetModel) -> None:
         raise ValueError("a function that is not repeatable has no maximum: fix its random seed")
 
 
-def _within_limits(function: Function, limits: Limits, seed: int, search: bool) -> Maximum:
+def _within_limits(function: UserFunction, limits: Limits, seed: int, search: bool) -> Maximum:
     model, evaluator, d = function.model, function.model.evaluator, len(function.best_point)
     most = limits.max_evaluations or max(2_000_000, 1000 * d**2)
     function.budget = most
@@ -122,32 +123,34 @@ def _unfinished(layout: Layout, point: Floats, value: float, stopped: str) -> Ma
     return Maximum(layout, point, np.full((len(point),) * 2, np.nan), value, problems, [], 0, None)
 
 
-def _attempt(function: Function, seed: int, search: bool) -> Maximum:
+def _attempt(function: UserFunction, seed: int, search: bool) -> Maximum:
     model, surface = function.model, Surface.of(function)
     first = model.points.values[:, 0].argmax()
-    start = Top(model.points.position[first], model.points.values[first, 0], np.empty((0, 0)))
+    start = Iterate(model.points.position[first], model.points.values[first, 0], np.empty((0, 0)))
     optima = _optima(surface, start, np.random.default_rng(seed), search)
     optimum, notes = _choose(surface, optima, start.position)
-    top = optimum.top
+    point = optimum.point
     if "spike" not in optimum.faults:
-        model.confirm(surface.natural(top.position)[None], np.array([[top.value]]), top.value)
+        model.confirm(surface.natural(point.position)[None], np.array([[point.value]]), point.value)
     if optimum.faults.keys() & {"wall", "rough"}:
         _raise_any_bug(model)
     estimate, cov, problems = conclude(surface, optimum, model.layout.labels)
-    profiler = Profiler(function, top, estimate, np.sqrt(np.diagonal(cov)))
-    return Maximum(model.layout, estimate, cov, float(top.value), problems, notes, 0, profiler)
+    profiler = Profiler(function, point, estimate, np.sqrt(np.diagonal(cov)))
+    return Maximum(model.layout, estimate, cov, float(point.value), problems, notes, 0, profiler)
 
 
-def _optima(surface: Surface, start: Top, rng: np.random.Generator, search: bool) -> list[Optimum]:
+def _optima(
+    surface: Surface, start: Iterate, rng: np.random.Generator, search: bool
+) -> list[Optimum]:
     """Search for peaks, and refine each one that may be the highest."""
     function, on = surface.function, surface.movable
     starts, optima = function.model.points, []
 
-    def add(top: Top) -> None:
-        optima.append(finish(surface, top, on, start.position))
+    def add(point: Iterate) -> None:
+        optima.append(finish(surface, point, on, start.position))
 
     def height() -> float:
-        return max((s.top.value for s in optima if "spike" not in s.faults), default=-np.inf)
+        return max((s.point.value for s in optima if "spike" not in s.faults), default=-np.inf)
 
     modes = Search(surface, surface.space, on, rng, by_height=True).run(
         starts.position, starts.values[:, 0], search
@@ -156,11 +159,11 @@ def _optima(surface: Surface, start: Top, rng: np.random.Generator, search: bool
         wanted = mode.value > height() - CONTENDER and len(optima) < MOST_CONTENDERS
         if wanted and (mode.regular or not optima):
             frame = np.eye(len(start.position))[:, on] @ mode.factor
-            add(Top(mode.position, mode.value, frame if mode.regular else start.frame))
+            add(Iterate(mode.position, mode.value, frame if mode.regular else start.frame))
     if all(optimum.faults for optimum in optima):
         add(start)  # along a flat direction the search wanders far, and loses digits on the way
-    if function.best_value > max(optimum.top.value for optimum in optima) + CONTENDER / 100:
-        add(Top(surface.position(function.best_point), function.best_value, start.frame))
+    if function.best_value > max(optimum.point.value for optimum in optima) + CONTENDER / 100:
+        add(Iterate(surface.position(function.best_point), function.best_value, start.frame))
     return optima
 
 
@@ -168,25 +171,29 @@ def _choose(surface: Surface, optima: list[Optimum], start: Floats) -> tuple[Opt
     """The highest optimum, and notes on the others. Ties go to a regular one, near the start."""
 
     def place(optimum: Optimum) -> str:
-        return surface.function.model.layout.describe(surface.natural(optimum.top.position))
+        return surface.function.model.layout.describe(surface.natural(optimum.point.position))
 
     # Every normal mixture has spikes, and its estimate is the highest peak apart from them.
     spikes = [optimum for optimum in optima if "spike" in optimum.faults]
     real = [optimum for optimum in optima if "spike" not in optimum.faults] or spikes
-    height = max(optimum.top.value for optimum in real)
+    height = max(optimum.point.value for optimum in real)
     best, *tied = sorted(
-        (s for s in real if s.top.value >= height - TIE - 100 * rounding(height)),
-        key=lambda s: (bool(s.faults), "rough" in s.faults, np.linalg.norm(s.top.position - start)),
+        (s for s in real if s.point.value >= height - TIE - 100 * rounding(height)),
+        key=lambda s: (
+            bool(s.faults),
+            "rough" in s.faults,
+            np.linalg.norm(s.point.position - start),
+        ),
     )
     if best.faults:
         return best, []
-    widths = np.linalg.norm(best.top.frame, axis=1)
-    twins = [s for s in tied if np.any(abs(s.top.position - best.top.position) > widths / 100)]
+    widths = np.linalg.norm(best.point.frame, axis=1)
+    twins = [s for s in tied if np.any(abs(s.point.position - best.point.position) > widths / 100)]
     notes = [f"Another peak is just as high, at {place(twin)}." for twin in twins[:1]]
     return best, notes + [
         f"A higher spike, as narrow as rounding, was passed over at {place(spike)}."
         for spike in spikes[:1]
-        if spike.top.value > height
+        if spike.point.value > height
     ]
 
 

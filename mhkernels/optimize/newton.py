@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mhkernels.optimize.derivatives import Derivatives, Objective, values_at
-from mhkernels.optimize.derivatives import rounding as rounding
 from mhkernels.support.arrays import Bools, Floats, Ints
 
 
@@ -23,9 +22,6 @@ class Iterate:
     value: float
     frame: Floats  # (d, m)
     regular: bool = False  # at a smooth peak, where frame @ frame.T is minus the inverse Hessian
-
-
-Top = Iterate  # as maximizing.py imports it
 
 
 class Rescaling(NamedTuple):

@@ -30,10 +30,6 @@ class Optimum:
     faults: dict[Kind, Ints] = field(default_factory=dict)
     limit: Floats | None = None  # the position, with active bounds reached
 
-    @property
-    def top(self) -> Iterate:  # as maximizing.py reads it
-        return self.point
-
 
 def finish(surface: Surface, point: Iterate, on: Ints, start: Floats) -> Optimum:
     """Polish over the coordinates `on`, and diagnose any end that is not a smooth peak.

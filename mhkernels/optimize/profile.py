@@ -11,7 +11,7 @@ from mhkernels.kernels.state import FREE, ORDERED, PERIODIC, SIMPLEX
 from mhkernels.optimize.derivatives import central, rounding, values_at
 from mhkernels.optimize.newton import Iterate, axis_frame
 from mhkernels.optimize.optimum import finish
-from mhkernels.optimize.surface import Function, Surface
+from mhkernels.optimize.surface import Surface, UserFunction
 from mhkernels.support.arrays import Floats, Ints
 from mhkernels.target.parameters.circular import rolled
 
@@ -24,7 +24,7 @@ HIGHER = 1e-3  # a profile that rises this far above the estimate shows it to be
 class Profiler:
     """Gives profile intervals about one maximum, when it is called."""
 
-    function: Function
+    function: UserFunction
     peak: Iterate
     estimate: Floats
     stderr: Floats

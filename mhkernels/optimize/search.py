@@ -8,6 +8,7 @@ from operator import attrgetter
 
 import numpy as np
 
+from mhkernels.engine.budget import OutOfBudget
 from mhkernels.kernels.state import FREE, INTEGER, Space
 from mhkernels.optimize.climb import climb
 from mhkernels.optimize.derivatives import Objective, coarse_differences, values_at
@@ -15,7 +16,6 @@ from mhkernels.optimize.newton import Iterate, axis_frame, room
 from mhkernels.support.arrays import Bools, Floats, Ints
 from mhkernels.support.covariance import invert, log_determinant, triangular
 from mhkernels.target.parameters.circular import shortest
-from mhkernels.warmup.counted import OutOfBudget
 
 WIDEST = 1e110  # a frame this wide has found a flat direction
 MOST_FOR_HESSIANS = 5  # dimensions; above it, whole Hessians only finish a climb

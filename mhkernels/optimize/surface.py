@@ -17,7 +17,7 @@ from mhkernels.target.parameters.space import at_natural, at_positions, movable
 JACOBIAN_STEP = 1e-4
 
 
-class Function(BudgetedTarget):
+class UserFunction(BudgetedTarget):
     """Evaluates batches on the natural scale within a budget, and remembers the best point."""
 
     def __init__(self, model: TargetModel, threads: int | None) -> None:
@@ -56,14 +56,14 @@ class Function(BudgetedTarget):
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """A `Function` of positions in `space`, which may hold some parameters fixed."""
+    """A `UserFunction` of positions in `space`, which may hold some parameters fixed."""
 
-    function: Function
+    function: UserFunction
     space: Space
     order: Ints | slice  # takes the space's columns to the function's
 
     @classmethod
-    def of(cls, function: Function) -> "Surface":
+    def of(cls, function: UserFunction) -> "Surface":
         return cls(function, function.model.space, slice(None))
 
     @property

@@ -16,7 +16,7 @@ from mhkernels.moves import BACTRIAN_ACCEPTANCE
 from mhkernels.optimize.search import Search, random_integers
 from mhkernels.run.record import Run
 from mhkernels.support.arrays import Floats, Ints
-from mhkernels.support.covariance import log_sum_exp
+from mhkernels.support.logspace import log_sum_exp
 from mhkernels.target.parameters.circular import unrolled
 from mhkernels.target.parameters.layout import listing
 from mhkernels.target.parameters.space import at_positions

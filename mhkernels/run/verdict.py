@@ -11,7 +11,7 @@ from mhkernels.kernels.state import FAILED, INDEPENDENT, INTEGER, ORDERED, PERIO
 from mhkernels.run.record import SAMPLED, Run, thinned
 from mhkernels.run.rounding import too_coarse
 from mhkernels.support.arrays import Bools, Floats
-from mhkernels.support.covariance import normalised
+from mhkernels.support.logspace import softmax
 from mhkernels.target.failures import NAN
 from mhkernels.target.parameters.circular import unrolled
 from mhkernels.target.parameters.layout import listing
@@ -228,7 +228,7 @@ def _heavy_ratios(tuning: Tuning) -> list[str]:
     log_weights = np.fmax(recent_log_weights(tuning.chains), -np.inf)
     if len(log_weights) < 100 or not np.isfinite(log_weights.max()):
         return []
-    top = normalised(log_weights).max()
+    top = softmax(log_weights).max()
     if top < max(LONGEST_STAY, 20 / len(log_weights)):
         return []
     if not (k := diagnostics.pareto_k(log_weights[log_weights > -np.inf])) > PARETO_K:

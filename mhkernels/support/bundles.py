@@ -14,6 +14,7 @@ from numba import extending, types
 from mhkernels.support.numba_internals import AttributeTemplate
 
 T = TypeVar("T", bound=type)
+WORD = 8
 
 
 class BundleType(types.Type):  # type: ignore[misc]
@@ -40,9 +41,29 @@ def bundle(kind: T) -> T:
 
 @extending.register_model(BundleType)
 class _Model(extending.models.PrimitiveModel):  # type: ignore[misc]
+    """A pointer to the fields. A bundle within a bundle lies in place."""
+
     def __init__(self, manager: Any, kind: BundleType) -> None:
-        members = [manager.lookup(field).get_value_type() for field in kind.fields.values()]
+        members = []
+        for field in kind.fields.values():
+            member = manager.lookup(field).get_value_type()
+            members.append(member.pointee if isinstance(field, BundleType) else member)
         super().__init__(manager, kind, ir.LiteralStructType(members).as_pointer())
+
+    def from_argument(self, _builder: Any, value: Any) -> Any:
+        """Tell LLVM that no store changes the fields, so that it reads them outside loops."""
+        if isinstance(value, ir.Argument):
+            value.attributes.dereferenceable, value.attributes.align = _size(self.fe_type), WORD
+            value.add_attribute("noalias")
+            set.add(value.attributes, "readonly")  # llvmlite's own add() has not heard of it.
+        return value
+
+
+def _size(kind: Any) -> int:
+    """In bytes. An array is five words, a shape and strides."""
+    if isinstance(kind, BundleType):
+        return sum(map(_size, kind.fields.values()))
+    return WORD * (5 + 2 * kind.ndim if isinstance(kind, types.Array) else 1)
 
 
 def _field(builder: Any, pointer: Any, position: int) -> Any:
@@ -56,7 +77,8 @@ def _unbox(kind: BundleType, value: Any, c: Any) -> Any:
     failed = ir.IntType(1)(0)
     for position, field in enumerate(kind.fields.values()):
         native = c.unbox(field, c.pyapi.tuple_getitem(value, position))
-        c.builder.store(native.value, _field(c.builder, pointer, position))
+        member = c.builder.load(native.value) if isinstance(field, BundleType) else native.value
+        c.builder.store(member, _field(c.builder, pointer, position))
         failed = c.builder.or_(failed, native.is_error)
     return extending.NativeValue(pointer, is_error=failed)
 
@@ -71,7 +93,5 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
 
 @extending.lower_getattr_generic(BundleType)  # type: ignore[untyped-decorator]
 def _read(_context: Any, builder: Any, kind: BundleType, pointer: Any, name: str) -> Any:
-    value = builder.load(_field(builder, pointer, list(kind.fields).index(name)))
-    # No store changes a bundle, so LLVM may read it once for a whole loop.
-    value.set_metadata("invariant.load", builder.module.add_metadata([]))
-    return value
+    place, field = _field(builder, pointer, list(kind.fields).index(name)), kind.fields[name]
+    return place if isinstance(field, BundleType) else builder.load(place)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from mhkernels.support import logspace
 from mhkernels.support.arrays import Floats, Ints
 
 
@@ -27,6 +26,3 @@ def conditional(factor: Floats, keep: Ints) -> Floats:
     if np.array_equal(keep, np.arange(len(factor))):
         return factor
     return triangular(invert(triangular(invert(factor)[:, keep].T)).T)
-
-
-log_sum_exp, normalised = logspace.log_sum_exp, logspace.softmax  # as run/ imports them

@@ -33,11 +33,16 @@ def reduction(function: F, merged: bool = True) -> F:
     return cast(F, register_jitable(forceinline=merged, fastmath=flags, **OPTIONS)(function))
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, compact: bool = False) -> F:
     """A loop that Python calls. It releases the GIL, and is cached on disk."""
-    return cast(
-        F, _refuse_to_interpret if numba.config.DISABLE_JIT else cached_dispatcher(function)
-    )
+    if numba.config.DISABLE_JIT:
+        return cast(F, _refuse_to_interpret)
+    return cast(F, cached_dispatcher(function, compact))
+
+
+def compact_kernel(function: F) -> F:
+    """A kernel with many short loops, which LLVM is not to unroll."""
+    return kernel(function, compact=True)
 
 
 def _refuse_to_interpret(*_args: Any) -> None:

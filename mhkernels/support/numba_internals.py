@@ -4,6 +4,7 @@ CI tries the oldest supported release of Numba and the newest.
 """
 
 import contextlib
+import gc
 import hashlib
 import inspect
 import pickle
@@ -20,6 +21,7 @@ from numba.core import caching, codegen, compiler, ir, serialize, types
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.typed_passes import NopythonRewrites
 from numba.core.typing import templates
+from numba.extending import intrinsic
 
 from mhkernels.support.cache import PACKAGE, cache_folder, source_hash
 from mhkernels.support.watch import in_background
@@ -59,21 +61,28 @@ class _UnsignedIndices(FunctionPass):  # type: ignore[misc]
         return True
 
 
-class _KernelPipeline(compiler.CompilerBase):  # type: ignore[misc]
+class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
+    library: Any = None  # what optimises the code and loads it, if not Numba's own class
+
     def define_pipelines(self) -> list[Any]:
+        if self.library:
+            name = self.state.func_id.func_qualname
+            self.state.library = self.library(self.state.targetctx.codegen(), name)
+            self.state.library.enable_object_caching()
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_UnsignedIndices, NopythonRewrites)
         passes.finalize()
         return [passes]
 
 
-class _PiecePipeline(_KernelPipeline):
-    """For a function that only kernels call."""
+class _CompactLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Copies no loop bodies. Short loops run as fast that way, and compile in half the time."""
 
-    def define_pipelines(self) -> list[Any]:
-        name = self.state.func_id.func_qualname
-        self.state.library = _PieceLibrary(self.state.targetctx.codegen(), name)
-        return super().define_pipelines()
+    def _optimize_final_module(self) -> None:
+        options = binding.create_pipeline_tuning_options(speed_level=2)
+        options.loop_unrolling = options.loop_interleaving = options.slp_vectorization = False
+        passes = binding.create_pass_builder(self._codegen._tm, options)
+        passes.getModulePassManager().run(self._final_module, passes)
 
 
 class _PieceLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -94,6 +103,14 @@ class _PieceLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
         self._final_module = whole
 
 
+class _CompactPipeline(_Pipeline):
+    library = _CompactLibrary
+
+
+class _PiecePipeline(_Pipeline):
+    library = _PieceLibrary
+
+
 # Without Numba's runtime nothing can allocate, and array views cost no reference counts.
 OPTIONS = {
     "error_model": "numpy",
@@ -103,14 +120,26 @@ OPTIONS = {
 }
 
 
-def cached_dispatcher(function: Callable[..., Any]) -> Any:
+def cached_dispatcher(function: Callable[..., Any], compact: bool) -> Any:
     """`numba.njit` with our pipeline and our cache. Ctrl-C does not wait for it to compile."""
-    dispatcher = numba.njit(nogil=True, **OPTIONS | {"pipeline_class": _KernelPipeline})(function)
+    pipeline = _CompactPipeline if compact else _Pipeline
+    dispatcher = numba.njit(nogil=True, **OPTIONS | {"pipeline_class": pipeline})(function)
     if cache_folder("kernels") is not None:
         dispatcher._cache = _KernelCache(function)
-    compile_for = dispatcher._compile_for_args
+    compile_for = partial(_uncollected, dispatcher._compile_for_args)
     dispatcher._compile_for_args = lambda *args: in_background(partial(compile_for, *args))
     return dispatcher
+
+
+def _uncollected(work: Callable[..., Any], *args: Any) -> Any:
+    """Compiling makes millions of objects that last, and looking them over for cycles is futile."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return work(*args)
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def link(context: Any, text: str) -> None:
@@ -125,6 +154,30 @@ def _library(generator: Any, text: str) -> Any:
     return library
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def own_address(_typing: Any) -> Any:
+    """In a kernel: the address at which `call_kernel` finds it."""
+
+    def generate(context: Any, builder: Any, _signature: Any, _values: Any) -> Any:
+        return builder.ptrtoint(builder.function, context.get_value_type(types.int64))
+
+    return types.int64(), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def call_kernel(_typing: Any, address: Any, arguments: Any) -> Any:
+    """Call a kernel that returns an integer. It must have been compiled for these very types."""
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        convention, kinds = context.call_conv, list(arguments)
+        pointer = convention.get_function_type(types.int64, kinds).as_pointer()
+        unpacked = [builder.extract_value(values[1], k) for k in range(len(kinds))]
+        callee = builder.inttoptr(values[0], pointer)
+        return convention.call_function(builder, callee, types.int64, kinds, unpacked)[1]
+
+    return types.int64(types.int64, arguments), generate
+
+
 def numpy_sampler(name: str, callees: dict[str, Any]) -> Callable[..., Any]:
     """A copy of Numba's port of one of NumPy's samplers, which calls `callees` by their names."""
     from numba.np.random import distributions
@@ -134,7 +187,7 @@ def numpy_sampler(name: str, callees: dict[str, Any]) -> Callable[..., Any]:
 
 @cache
 def _announce_compilation() -> None:
-    print("mhkernels: compiling its kernels; this happens once after installing.", file=sys.stderr)
+    print("mhkernels: compiling kernels; each is compiled once after installing.", file=sys.stderr)
 
 
 class _Locator(caching._CacheLocator):  # type: ignore[misc]

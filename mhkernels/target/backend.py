@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+from mhkernels.calling.call import Call, Slot
+from mhkernels.calling.output import Output
 from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import Watch
-from mhkernels.target.call import Call, Slot
-from mhkernels.target.output import Output
 
 Report = Callable[[int, Exception], None]
 

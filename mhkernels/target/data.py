@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from mhkernels.calling.call import Call
 from mhkernels.support import checks
-from mhkernels.target.call import Call
 
 
 def readings(call: Call) -> Iterator[Call]:

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from mhkernels.calling.abi import CALLBACK
 from mhkernels.kernels.evaluate import PENDING
 from mhkernels.kernels.state import Target
 from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import CACHE_LINE, Timeout, Watch, current
-from mhkernels.target.abi import CALLBACK
 from mhkernels.target.backend import PythonBackend
 from mhkernels.target.failures import NAN, Failure, is_numerical
 from mhkernels.target.parameters.layout import Layout

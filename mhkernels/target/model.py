@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from mhkernels.calling.call import Call, Slot, bind_by_name
+from mhkernels.calling.output import Form, InfiniteDensity, Output, is_lone_rejection
 from mhkernels.exceptions import DensityWarning, warn
 from mhkernels.kernels import loop
 from mhkernels.kernels.evaluate import PENDING
@@ -17,12 +19,10 @@ from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import Timeout, current
 from mhkernels.target import audit, data
 from mhkernels.target.backend import PythonBackend
-from mhkernels.target.call import Call, Slot, bind_by_name
 from mhkernels.target.compilation import rows_agree, try_compiling
 from mhkernels.target.evaluator import CompiledCode, Evaluator
 from mhkernels.target.failures import is_numerical
 from mhkernels.target.gaps import Gaps
-from mhkernels.target.output import Form, InfiniteDensity, Output, is_lone_rejection
 from mhkernels.target.parameters.layout import Layout
 from mhkernels.target.parameters.space import at_natural, check_inside
 from mhkernels.target.parameters.start import Start

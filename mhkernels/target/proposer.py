@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from mhkernels.calling.abi import CALLBACK
 from mhkernels.support.arrays import Floats, Words
-from mhkernels.target.abi import CALLBACK
 from mhkernels.target.compilation import agree, try_compiling
 from mhkernels.target.evaluator import Evaluator, view
 

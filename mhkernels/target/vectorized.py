@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mhkernels.calling.call import Call
+from mhkernels.calling.output import Form, Output
 from mhkernels.exceptions import DensityWarning, warn
 from mhkernels.support.arrays import Floats, Ints
 from mhkernels.support.watch import Watch
 from mhkernels.target.backend import PythonBackend, Report
-from mhkernels.target.call import Call
 from mhkernels.target.devices import Send, library_of, senders, to_host
 from mhkernels.target.failures import is_numerical
-from mhkernels.target.output import Form, Output
 
 WIDTH = 256
 LEAST_WIDTH = 16

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mhkernels.diagnostics.block import Block, measure
+from mhkernels.diagnostics.block import SortedDraws, measure
 from mhkernels.support import checks
 from mhkernels.support.arrays import Floats
 from mhkernels.target.parameters.layout import Layout
@@ -36,7 +36,7 @@ def against(fit: Any, exact: Any, *, false_alarm: float = FALSE_ALARM) -> Report
     for name, values, distribution in _pairs(fit, exact):
         cuts, shares, (low, high) = _quantiles(name, distribution, values.shape[2:])
         columns = values.reshape(*values.shape[:2], -1)
-        ess = np.fmin(*measure(columns, Block.ess_bulk, Block.ess_tail))
+        ess = np.fmin(*measure(columns, SortedDraws.ess_bulk, SortedDraws.ess_tail))
         for i, label in enumerate(Layout({name: values.shape[2:]}).labels):
             draws, sizes[label] = columns[..., i], float(ess[i])
             if outside := np.count_nonzero(~((draws >= low[i]) & (draws <= high[i]))):
@@ -57,7 +57,7 @@ def _compare(draws: Floats, cuts: Floats, shares: Floats, ess: float) -> list[Co
     cuts, expected = cuts[keep], shares[keep]
     below = draws[..., None] <= cuts
     found = below.mean(axis=(0, 1))
-    size = np.fmin(measure(below, Block.ess_mean)[0], min(ess, draws.size))
+    size = np.fmin(measure(below, SortedDraws.ess_mean)[0], min(ess, draws.size))
     # A chain that reaches a tail in rare, long visits overstates its ESS when it has had too few
     # of them. Without this discount, Cauchy draws failed several times too often.
     reached = np.minimum(found / expected, (1 - found) / (1 - expected))

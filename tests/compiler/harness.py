@@ -5,12 +5,12 @@ import warnings
 
 import numpy as np
 
+from mhkernels.calling.abi import CALLBACK
+from mhkernels.calling.call import Call, Slot
+from mhkernels.calling.output import InfiniteDensity, Output
 from mhkernels.compiler import compile_density
 from mhkernels.compiler.frontend.state import Unsupported
 from mhkernels.exceptions import CompileError
-from mhkernels.target.abi import CALLBACK
-from mhkernels.target.call import Call, Slot
-from mhkernels.target.output import InfiniteDensity, Output
 
 VALUE = Output()
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from mhkernels.calling.call import Call, Slot
+from mhkernels.calling.output import Output
 from mhkernels.compiler import compile_density
-from mhkernels.target.call import Call, Slot
-from mhkernels.target.output import Output
 
 from .harness import agrees, compare, evaluate, vector_call
 

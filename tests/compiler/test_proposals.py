@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from mhkernels.calling.abi import CALLBACK
 from mhkernels.compiler import compile_proposal
-from mhkernels.target.abi import CALLBACK
 
 COV = np.eye(3) + 0.5
 POINTS = np.random.default_rng(0).dirichlet([2, 2, 2], 40)

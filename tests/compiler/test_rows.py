@@ -7,10 +7,10 @@ import threading
 import numpy as np
 import pytest
 
+from mhkernels.calling.abi import CALLBACK
+from mhkernels.calling.call import Call, Slot, bind_by_name
+from mhkernels.calling.output import Output
 from mhkernels.compiler import compile_density
-from mhkernels.target.abi import CALLBACK
-from mhkernels.target.call import Call, Slot, bind_by_name
-from mhkernels.target.output import Output
 
 from .harness import VALUE, compare, evaluate, vector_call
 

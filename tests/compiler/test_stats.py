@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from mhkernels.calling.output import Output
 from mhkernels.compiler import compile_density
 from mhkernels.compiler.math.distributions import DISTRIBUTIONS
-from mhkernels.target.output import Output
 
 from .harness import agrees, agrees_as_arrays, compare, evaluate, vector_call
 

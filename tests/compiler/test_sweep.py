@@ -25,11 +25,11 @@ from scipy import integrate, interpolate, linalg, signal, sparse, special, stats
 from scipy.spatial import distance
 
 import mhkernels.compiler.build  # noqa: F401  (It fills the registry.)
+from mhkernels.calling.output import Output
 from mhkernels.compiler.frontend.entry import translate
 from mhkernels.compiler.frontend.registry import LIBRARY, RULES
 from mhkernels.compiler.task import Task
 from mhkernels.exceptions import CompileError
-from mhkernels.target.output import Output
 
 from .harness import VALUE, compare, only_refusals, python_row, vector_call
 

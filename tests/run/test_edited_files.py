@@ -59,7 +59,7 @@ def view(arrays, place):
             ("fitted", "plan/record/moves", f)
             for f in ("component", "components", "drivers", "colours")
         ],
-        *[("terms", "plan/record/moves", f) for f in ("followers", "leaders", "colour")],
+        *[("terms", "plan/record/moves", f) for f in ("conditionals", "globals", "colour")],
         *[("fitted", a, None) for a in ("coordinates", "odds")],
         *[("terms", f"colours/record/{a}", None) for a in ("ends", "sites", "term_ends", "terms")],
     ],

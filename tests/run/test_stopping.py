@@ -14,7 +14,7 @@ import pytest
 from scipy import stats
 
 import mhkernels as mh
-from mhkernels.compiler import machine
+from mhkernels.compiler.backend import machine
 from mhkernels.support import watch
 
 from .common import START, assert_same_draws, python, skewed

@@ -12,7 +12,7 @@ from scipy import stats
 import mhkernels as mh
 import mhkernels.emcee
 from mhkernels import compiler
-from mhkernels.compiler import pipeline
+from mhkernels.compiler import build
 
 pytestmark = pytest.mark.usefixtures("no_unexpected_warnings")
 
@@ -134,7 +134,7 @@ def test_a_fault_of_the_compiler_is_owned(monkeypatch):
     def function(x):
         return -0.654321 * x * x
 
-    monkeypatch.setattr(pipeline, "build", broken)
+    monkeypatch.setattr(build, "build", broken)
     with pytest.warns(mh.CompileWarning, match="fault in mhkernels"):
         fit = mh.sample(function, 0.0, seed=1)
     assert fit.converged and not fit.compiled

@@ -63,7 +63,7 @@ def optimised(text: str) -> Iterator[tuple[Any, Any]]:
 
 
 class Machine:
-    """Loaded code. `address` has the signature of target/abi.py."""
+    """Loaded code. `address` has the signature of calling/abi.py."""
 
     def __init__(self, code: bytes) -> None:
         link_symbols(code)

@@ -4,6 +4,8 @@ import contextlib
 import math
 from typing import Any
 
+from mhkernels.calling.call import Slot
+from mhkernels.calling.output import Output
 from mhkernels.compiler.frontend import (
     arrays,
     attributes,
@@ -35,8 +37,6 @@ from mhkernels.compiler.ir.nodes import Buffer, Procedure
 from mhkernels.compiler.recipe import Recipe, Snapshot
 from mhkernels.compiler.task import Task
 from mhkernels.exceptions import CompileError
-from mhkernels.target.call import Slot
-from mhkernels.target.output import Output
 
 # Lengths up to this, or up to the number of parameters, are part of the model and not of its data.
 SMALL = 4

@@ -12,11 +12,11 @@ from typing import Any
 
 import cloudpickle
 
+from mhkernels.calling.call import Call
+from mhkernels.calling.output import Output
 from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import Timeout, Watch
 from mhkernels.target.backend import PythonBackend, Report
-from mhkernels.target.call import Call
-from mhkernels.target.output import Output
 from mhkernels.target.pools.adapters import adapter_for
 from mhkernels.target.pools.worker import ORIGINALS, Key, PoolTask, WorkerFunction
 

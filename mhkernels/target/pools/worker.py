@@ -16,12 +16,12 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
+from mhkernels.calling.abi import CALLBACK
+from mhkernels.calling.call import Call
+from mhkernels.calling.output import Output
 from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import GRACE_SECONDS, Abandoned, Timeout, Watch
-from mhkernels.target.abi import CALLBACK
 from mhkernels.target.backend import PythonBackend
-from mhkernels.target.call import Call
-from mhkernels.target.output import Output
 
 HAND_ON_SECONDS = 0.05  # a worker lingers over its copy, so that the next goes to another
 

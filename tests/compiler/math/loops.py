@@ -7,11 +7,11 @@ from functools import cache
 import mpmath
 import numpy as np
 
+from mhkernels.calling.abi import CALLBACK
 from mhkernels.compiler.backend import machine
 from mhkernels.compiler.backend.emitter import procedure_module
 from mhkernels.compiler.ir.builder import ZERO, ProcedureBuilder, integer
 from mhkernels.compiler.ir.nodes import Buffer, Procedure
-from mhkernels.target.abi import CALLBACK
 
 WIDTH = 512
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from mhkernels.calling.floating import FloatingErrors
 from mhkernels.support.arrays import Floats, Shape
-from mhkernels.target.floating import FloatingErrors
 
 
 @dataclass(frozen=True)

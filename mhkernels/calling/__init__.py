@@ -1,0 +1,1 @@
+"""How the user's function is called, compiled or not: from a point to a row of numbers."""
