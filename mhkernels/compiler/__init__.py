@@ -27,7 +27,13 @@ from mhkernels.compiler.task import Task
 from mhkernels.exceptions import CompileError
 from mhkernels.support.watch import NO_POINT, current
 
-__all__ = ["Compiled", "CompiledProposal", "compile_density", "compile_proposal"]
+__all__ = [
+    "Compiled",
+    "CompiledProposal",
+    "compile_density",
+    "compile_gradient",
+    "compile_proposal",
+]
 
 NEWEST_PYTHON = (3, 14)  # whose bytecode has been tested
 _POLL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)
@@ -92,6 +98,11 @@ def _stream(generator: np.random.Generator) -> tuple[int, int]:
 def compile_density(call: Call, output: Output) -> Compiled:
     """Raises CompileError, naming the line and the construct, if the function does not compile."""
     return Compiled(*_obtain(Task(call, output)), call.dimension)
+
+
+def compile_gradient(call: Call, output: Output) -> Compiled:
+    """Code whose row is the log density, then its gradient. It declines unless that is finite."""
+    return Compiled(*_obtain(Task(call, output, gradient=True)), call.dimension)
 
 
 def compile_proposal(propose: Callable[..., Any], dimension: int) -> CompiledProposal:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from mhkernels.calling.call import Call, Slot
 from mhkernels.calling.output import Output
 from mhkernels.compiler import library  # noqa: F401  (It fills the registry, as `rules` does.)
+from mhkernels.compiler.autodiff.gradient import differentiate
 from mhkernels.compiler.backend import machine
 from mhkernels.compiler.backend.emitter import procedure_module
 from mhkernels.compiler.frontend import rules  # noqa: F401
@@ -31,16 +32,22 @@ def build(task: Task) -> tuple[Variant, Snapshot]:
     return Variant(recipe, code), snapshot
 
 
-def ir_text(function: Callable[..., Any], point: ArrayLike, *args: Any) -> str:
-    """The IR of `function(point, *args)` after the passes, for debugging."""
+def ir_text(
+    function: Callable[..., Any], point: ArrayLike, *args: Any, gradient: bool = False
+) -> str:
+    """The IR of `function(point, *args)`, or of its gradient, after the passes. For debugging."""
     call = Call(function, (Slot("x", 0, np.shape(point)), *args))
-    return as_text(_optimised(Task(call, Output()))[0])
+    return as_text(_optimised(Task(call, Output(), gradient))[0])
 
 
 def _optimised(task: Task) -> tuple[Procedure, Recipe, Snapshot]:
-    procedure, recipe, snapshot = translate(task)
+    translation = translate(task)
+    procedure = translation.builder.procedure
+    if task.gradient:
+        differentiate(procedure, task.call.dimension)
     optimise(procedure)
-    return procedure, recipe, snapshot
+    recipe = Recipe(tuple(translation.steps), tuple(translation.inputs), procedure.words)
+    return procedure, recipe, recipe.gather(translation.results)
 
 
 @lru_cache(maxsize=16)  # Different recipes often lead to the same code.

@@ -218,3 +218,7 @@ def fortran_routine(name: str) -> int | None:
                 else None
             )
     return None
+
+
+def is_finite(array: Any) -> bool:
+    return bool(np.isfinite(array).all())

@@ -11,6 +11,7 @@ class Task(NamedTuple):
 
     call: Call
     output: Output | None
+    gradient: bool = False  # whether a row is instead the log density, and then its gradient
 
     @property
     def roots(self) -> tuple[Any, ...]:
@@ -26,4 +27,4 @@ class Task(NamedTuple):
             for root in self.roots
         ]
         output = self.output and (self.output.form, dict(self.output.extras), self.output.terms > 0)
-        return slots, list(self.call.kwargs), output, self.call.errors.strict
+        return slots, list(self.call.kwargs), output, self.call.errors.strict, self.gradient

@@ -234,8 +234,9 @@ def from_data(data: Known) -> Array:
         shape = tuple(map(sizes.as_size, lengths))
         layout = ElementOrder(shape)
         if data not in state.memo:
+            finite = state.gradient and known.hoist(lookups.is_finite, data)
             word = known.as_input(data, layout.inner_axis, layout.padded)
-            state.memo[data] = Elements(dtype, Buffer(kind_of(dtype), "data", word))
+            state.memo[data] = Elements(dtype, Buffer(kind_of(dtype), "data", word, finite))
         # The user's arrays may come in another layout next time.
         contiguous = data.is_literal and data.value.flags.c_contiguous
         state.memo[key] = Array(

@@ -33,8 +33,7 @@ from mhkernels.compiler.frontend.state import (
 )
 from mhkernels.compiler.frontend.streams import Stream
 from mhkernels.compiler.frontend.values import List, Number, Record, settle, today
-from mhkernels.compiler.ir.nodes import Buffer, Procedure
-from mhkernels.compiler.recipe import Recipe, Snapshot
+from mhkernels.compiler.ir.nodes import Buffer
 from mhkernels.compiler.task import Task
 from mhkernels.exceptions import CompileError
 
@@ -48,12 +47,15 @@ INTERPRETER = Interpreter(
 )
 
 
-def translate(task: Task) -> tuple[Procedure, Recipe, Snapshot]:
-    """The task as IR, how that gets its data, and today's data. Raises CompileError."""
+def translate(task: Task) -> Translation:
+    """The attempt that had nothing more to learn. Raises CompileError."""
     facts: set[Fact] = set()
     small, strict = max(SMALL, task.call.dimension), task.call.errors.strict
     while True:
-        count, attempt = len(facts), Translation(task.roots, facts, small, strict, INTERPRETER)
+        count, attempt = (
+            len(facts),
+            Translation(task.roots, facts, small, strict, task.gradient, INTERPRETER),
+        )
         try:
             with attempt.active():
                 _translate_once(task)
@@ -64,9 +66,7 @@ def translate(task: Task) -> tuple[Procedure, Recipe, Snapshot]:
             if len(facts) == count:
                 raise
         if len(facts) == count:
-            procedure = attempt.builder.procedure
-            recipe = Recipe(tuple(attempt.steps), tuple(attempt.inputs), procedure.words)
-            return procedure, recipe, recipe.gather(attempt.results)
+            return attempt
 
 
 def _message(error: Unsupported, task: Task) -> str:
@@ -76,8 +76,8 @@ def _message(error: Unsupported, task: Task) -> str:
 
 
 def _translate_once(task: Task) -> None:
-    call, output = task
-    point = Elements(numbers.FLOAT, Buffer("f", "point", call.dimension))
+    call, output, _ = task
+    point = Elements(numbers.FLOAT, Buffer("f", "point", call.dimension, finite=True))
     values = [
         _take(value, point) if isinstance(value, Slot) else root(position)
         for position, value in enumerate(task.roots)

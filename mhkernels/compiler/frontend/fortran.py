@@ -18,6 +18,8 @@ STATUS = object()
 
 
 def is_large(*lengths: sizes.Size) -> bool:
+    if translation().gradient:  # Only our own loops can be differentiated.
+        return False
     return sizes.is_fixed(*lengths) and all(sizes.holds("ge", n, LARGE) for n in lengths)
 
 

@@ -59,6 +59,7 @@ class Translation:
         facts: set[Fact],
         small: int,
         strict: bool,
+        gradient: bool,
         interpreter: Interpreter,
     ) -> None:
         self.interpreter = interpreter
@@ -69,6 +70,7 @@ class Translation:
         self.facts = facts
         self.small = small  # Lengths up to this are compiled in, and longer ones are data.
         self.strict = strict  # Whether NumPy has been told to raise its floating-point errors.
+        self.gradient = gradient  # Whether the IR is to be differentiated.
         self.steps: list[RecipeStep] = []
         self.results: list[Any] = [roots]
         self.inputs: list[Input] = []

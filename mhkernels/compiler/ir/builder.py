@@ -27,7 +27,7 @@ TRUE, FALSE, ZERO = Constant("b", 1), Constant("b", 0), Constant("i", 0)
 
 
 def integer(number: int) -> Constant:
-    return Constant("i", number)
+    return Constant("i", int(number))
 
 
 def _types(values: Sequence[Value]) -> str:

@@ -56,6 +56,7 @@ class Buffer:
     element: Element
     home: Literal["stack", "scratch", "data", "point", "row"]
     extent: "int | Value"
+    finite: bool = False  # whether all its elements are known to be
 
     @property
     def type(self) -> Type:

@@ -18,13 +18,14 @@ Besides the arithmetic in `SIGNATURES`, there are these:
     poll                     count one pass, and now and then ask whether the run must stop
 
 Flags: "contract" lets a product fuse with a sum, "reassoc" lets a total be reordered, and "nsw"
-says that an integer cannot overflow. A `select` may be "likely". A loop is "innermost" if it runs
-along memory and should be vectorised, or "rolled" if it must not be unrolled.
+says that an integer cannot overflow. "nsz" ignores the sign of a zero. A `select` may be "likely".
+A loop is "innermost" if it runs along memory and should be vectorised, or "rolled" if it must not
+be unrolled.
 """
 
 from typing import cast
 
-from mhkernels.compiler.ir.nodes import Op, Type
+from mhkernels.compiler.ir.nodes import Foreign, Op, Type
 
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 # Names, and each way to use them as "operands>result".
@@ -55,3 +56,14 @@ _PARTIAL = ("sdiv", "udiv", "srem", "to_int")
 def is_pure(op: Op) -> bool:
     """Whether it touches no memory and is defined everywhere, and so can be done at any time."""
     return op.name == "call" or (op.name in SIGNATURES and op.name not in _PARTIAL)
+
+
+def written_by(op: Op) -> set[object]:
+    """The variables and buffers that the operation, or any nested in it, may change."""
+    written: set[object] = set()
+    for each in op.body.walk() if op.body else [op]:
+        if isinstance(each.subject, Foreign):
+            written.update(filter(None, each.subject.arguments))
+        elif each.name in ("set", "store"):
+            written.add(each.subject)
+    return written

@@ -116,7 +116,7 @@ def test_work_on_a_fixed_argument_leaves_the_loop():
             total += value + special.gammaln(x[0]) * special.i0e(x[0])
         return total
 
-    procedure, *_ = translate(Task(vector_call(shifted, 1, np.ones(100)), VALUE))
+    procedure = translate(Task(vector_call(shifted, 1, np.ones(100)), VALUE)).builder.procedure
     with machine.optimised(procedure_module(procedure, False)) as (module, _):
         loops = [b for b in map(str, module.get_function("point").blocks) if _repeats_itself(b)]
     assert loops and not any("fdiv" in block or "call" in block for block in loops)
