@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mhkernels.moves import (
         Componentwise,
         DifferentialEvolution,
+        Hamiltonian,
         Independence,
         Proposal,
         RandomWalk,
@@ -45,6 +46,7 @@ __all__ = [
     "DensityWarning",
     "DifferentialEvolution",
     "Fit",
+    "Hamiltonian",
     "Independence",
     "Integer",
     "Maximum",
@@ -79,6 +81,7 @@ _HOMES = {
     "moves": [
         "Componentwise",
         "DifferentialEvolution",
+        "Hamiltonian",
         "Independence",
         "Proposal",
         "RandomWalk",

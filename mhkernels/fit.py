@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mhkernels.engine.chains import check_size
-from mhkernels.kernels.state import ACCEPTED
+from mhkernels.kernels.state import ACCEPTED, DIVERGED
 from mhkernels.run import interop
 from mhkernels.run.job import Job, load_job
 from mhkernels.run.record import Goal, Run
@@ -105,6 +105,11 @@ class Fit:
         return self._run.tally.evaluations
 
     @property
+    def diverging(self) -> Bools:
+        """(chains, draws): whether a Hamiltonian trajectory blew up since the draw before."""
+        return np.asarray(np.any(self._run.rows.flags == DIVERGED, axis=2))
+
+    @property
     def compiled(self) -> bool:
         """Whether the function ran as compiled code."""
         return self._run.tally.compiled
@@ -191,8 +196,8 @@ class Fit:
         """A fit with `draws` more in each chain, or run on to `ess`, or else to its first goal.
 
         A loaded fit needs `log_density` again, with any of `args`, `kwargs`, `derived`, `compile`,
-        `vectorized`, `pool` and `threads` that it needs, and `moves` if they held a `Proposal`.
-        `max_evaluations` counts the evaluations already made.
+        `gradient`, `vectorized`, `pool` and `threads` that it needs, and `moves` if they held a
+        `Proposal`. `max_evaluations` counts the evaluations already made.
         """
         run, limits = self._run.fork().keeping_draws(), Limits(max_evaluations, timeout, progress)
         if draws is not None and ess is not None:
@@ -311,7 +316,15 @@ def _job_for(run: Run, job: Job | None, function: Any, given: dict[str, Any]) ->
     job = job or Job(Density(function, terms=run.settings.terms))
     moves, threads = given.pop("moves", job.moves), given.pop("threads", job.threads)
     derived = given.pop("derived", job.derived)
-    if unknown := given.keys() - {"args", "kwargs", "compile", "vectorized", "pool", "terms"}:
+    if unknown := given.keys() - {
+        "args",
+        "kwargs",
+        "compile",
+        "gradient",
+        "vectorized",
+        "pool",
+        "terms",
+    }:
         raise TypeError(f"{min(unknown)}= cannot be changed once a run has begun")
     given["args"] = as_args(given.get("args", job.density.args))
     given["kwargs"] = dict(given.get("kwargs") or job.density.kwargs)

@@ -30,6 +30,7 @@ class GeometryLike(Protocol):
     def colours(self, on: Ints) -> list[Colour]: ...
     def independence_proposal(self, on: Ints) -> FittedLike: ...
     def archive(self) -> Floats: ...
+    def trajectory(self, on: Ints) -> Step: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,6 +201,17 @@ class DifferentialEvolution(Move):
             steps=geometry.site_sd(on),
             archive=geometry.archive(),
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Hamiltonian(Move):
+    """A trajectory that follows the gradient, for a random length. Warm-up tunes all of it.
+
+    It moves continuous parameters, and leaves integers to the default.
+    """
+
+    def step(self, on: Ints, geometry: GeometryLike) -> Step:
+        return geometry.trajectory(on)
 
 
 @dataclass(frozen=True, eq=False)

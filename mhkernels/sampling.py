@@ -42,6 +42,7 @@ def sample(
     terms: bool = False,
     derived: Callable[..., Any] | bool | None = None,
     compile: bool | None = None,
+    gradient: Callable[..., Any] | bool | None = None,
     vectorized: bool | int = False,
     threads: int | None = None,
     pool: Any = None,
@@ -75,6 +76,8 @@ def sample(
         derived: A function of the same arguments that returns a dict of quantities to store; or
             True, if `log_density` itself returns `(log density, dict)`.
         compile: None compiles where it can, True insists, False never does.
+        gradient: None differentiates what compiles, where that pays, and False never does. For
+            code that does not compile, a function of the same arguments that returns the gradient.
         vectorized: The function takes a batch of points, batch first. A number, in the place of
             True, is the most points in a batch.
         threads: How many threads compiled chains may use. It never changes the draws.
@@ -93,7 +96,7 @@ def sample(
     space, d = read_bounds(bounds, read.layout), len(read.layout.labels)
     check_size(chains or len(read.points), goal.draws or 1, d, 1, 1)
     job = Job.of(
-        Density.of(log_density, args, kwargs, terms, compile, vectorized, pool),
+        Density.of(log_density, args, kwargs, terms, compile, vectorized, pool, gradient),
         moves,
         derived,
         threads,

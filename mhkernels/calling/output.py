@@ -88,6 +88,19 @@ class Output:
         row[1 : self.stored] = np.concatenate([found[name].ravel() for name in self.extras])
 
 
+@dataclass(frozen=True)
+class GradientOutput(Output):
+    """The log density and its gradient, for a function whose own rows are laid out as `own`.
+
+    Only compiled code can fill it.
+    """
+
+    own: Output = field(default_factory=Output)
+
+    def write(self, value: Any, row: Floats) -> None:
+        row[0] = np.nan
+
+
 def is_lone_rejection(value: Any) -> bool:
     return isinstance(value, float | np.floating) and not value > -math.inf
 

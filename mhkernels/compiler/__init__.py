@@ -67,6 +67,11 @@ def _release(machine: Machine, contexts: dict[Any, NDArray[np.int64]]) -> None:
 
 
 class Compiled(_Function):
+    @property
+    def data_size(self) -> int:
+        """How many elements its arrays of data have."""
+        return sum(array.size for array in self._data.arrays)
+
     def context(self, index: int) -> int:
         """The address of the context for worker thread number `index`."""
         return self._context(index).ctypes.data

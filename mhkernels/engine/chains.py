@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mhkernels.engine.program import Program
-from mhkernels.kernels.state import Points, Trace, Walkers
+from mhkernels.kernels.state import OUTCOMES, Points, Trace, Walkers
 from mhkernels.support.arrays import Floats, Ints
 
 Bundle = TypeVar("Bundle", bound=tuple[Any, ...])
@@ -47,7 +47,7 @@ class Chains:
 
     @property
     def outcomes(self) -> Ints:
-        """(rows, 4): how often each move had each outcome, on the coldest rungs."""
+        """(rows, OUTCOMES): how often each move had each outcome, on the coldest rungs."""
         return np.asarray(self.walkers.counts[:: self.program.rungs].sum(axis=0))
 
     def copy(self) -> "Chains":
@@ -75,10 +75,12 @@ def begin(
         streams,
         scale,
         np.zeros((count, rows), np.uint8),
-        np.zeros((count, rows, 4), np.int64),
+        np.zeros((count, rows, OUTCOMES), np.int64),
         np.zeros((count, ring)),
         np.zeros(count, np.int64),
         np.zeros((count, len(program.plan.colours.ends) - 1), np.int64),
+        np.full((count, 2, points.position.shape[1] * program.needs_gradient), np.nan),
+        np.zeros((count, 2), np.int64),
     )
     return Chains(program, walkers, seed)
 

@@ -13,6 +13,7 @@ from mhkernels.kernels.state import (
     DIFFERENCE,
     FITTED_SWEEP,
     GAUSSIAN_SWEEP,
+    HAMILTONIAN,
     INDEPENDENT,
     MOVE,
     SNOOKER,
@@ -71,10 +72,14 @@ class Step:
     conditionals: Floats | None = None  # the locals' centres and widths: see kernels/noncentred.py
     globals: Sequence[int] = ()  # on which a fitted sweep's conditionals depend
     pooled: bool = False  # whether the locals are scaled about their own mean
+    metric: Floats | None = None  # of a trajectory, as rows of `Plan.metrics`
+    retries: int = 0  # of a trajectory that blows up
 
     @property
     def cost(self) -> int:
-        """Evaluations per walker."""
+        """Evaluations per walker. A trajectory's `setting` is its mean number of steps."""
+        if self.kind == HAMILTONIAN:
+            return 1 + round(self.setting)
         if self.kind not in SWEEPS:
             return int(self.kind != SWAP)
         return len(self.on) + sum(COLOUR_COST - len(colour.sites) for colour in self.colours)
@@ -99,6 +104,10 @@ class Program:
     @property
     def rungs(self) -> int:
         return len(self.ladder)
+
+    @cached_property
+    def needs_gradient(self) -> bool:
+        return HAMILTONIAN in self.plan.moves["kind"].tolist()
 
     @cached_property
     def cost(self) -> float:
@@ -143,7 +152,7 @@ def pack(turns: Sequence[Turn], labels: list[str], movable: int, gain: float = 0
     mixtures, warps = _pack_matrices(steps, moves)
     rows = [_row_labels(step, labels) for step in steps]
     coordinates = [np.append(step.on, np.array(step.globals, np.int64)) for step in steps]
-    for name in ("kind", "setting", "acceptance", "limit", "pooled"):
+    for name in ("kind", "setting", "acceptance", "limit", "pooled", "retries"):
         moves[name] = [getattr(step, name) for step in steps]
     moves["size"] = [len(step.on) for step in steps]
     moves["globals"] = [len(step.globals) for step in steps]
@@ -171,6 +180,7 @@ def pack(turns: Sequence[Turn], labels: list[str], movable: int, gain: float = 0
         _pack_conditionals(steps, moves, len(labels)),
         np.ascontiguousarray(archive),
         ladder,
+        _pack_metrics(steps, moves, len(labels)),
     )
     scales = [np.broadcast_to(s.scale, len(own)) for s, own in zip(steps, rows, strict=True)]
     whole = [m for m, s in enumerate(steps) if s.kind == INDEPENDENT and len(s.on) == movable]
@@ -214,6 +224,13 @@ def _pack_conditionals(steps: list[Step], moves: np.ndarray, d: int) -> Floats:
     tables = [np.empty((0, d)) if s.conditionals is None else s.conditionals for s in steps]
     sizes = np.array([len(table) for table in tables])
     moves["conditionals"] = np.where(sizes > 0, np.cumsum(sizes) - sizes, -1)
+    return np.vstack(tables)
+
+
+def _pack_metrics(steps: list[Step], moves: np.ndarray, d: int) -> Floats:
+    tables = [np.empty((0, d + 1)) if s.metric is None else s.metric for s in steps]
+    sizes = np.array([len(table) for table in tables])
+    moves["metric"], moves["rank"] = np.cumsum(sizes) - sizes, sizes - 1
     return np.vstack(tables)
 
 

@@ -17,7 +17,17 @@ from mhkernels.engine.threads import available_cores, in_threads
 from mhkernels.kernels import loop
 from mhkernels.kernels.componentwise import sweep
 from mhkernels.kernels.evaluate import PENDING
-from mhkernels.kernels.state import USER, Space, Trace, Walkers, Work
+from mhkernels.kernels.hamiltonian import END_GRADIENT, PATH, hamiltonian
+from mhkernels.kernels.state import (
+    FREE,
+    HAMILTONIAN,
+    USER,
+    Differentiator,
+    Space,
+    Trace,
+    Walkers,
+    Work,
+)
 from mhkernels.kernels.triangular import LANES
 from mhkernels.support.arrays import Floats, Ints
 from mhkernels.target.evaluator import Evaluator
@@ -74,7 +84,7 @@ class Stepper:
             if np.any(values[first:last, 0] == PENDING):
                 raise KeyboardInterrupt  # raised on entering a callback, where ctypes swallows it
             first = last
-            self._pause()
+            self.pause()
 
     def advance(
         self, space: Space, chains: Chains, trace: Trace, until: int, thin: int, natural: bool
@@ -82,7 +92,7 @@ class Stepper:
         """Run to iteration `until`, keeping every `thin`-th in `trace`."""
         while chains.iteration < until:
             self.chunk(space, chains, trace, until, thin, natural)
-            self._pause()
+            self.pause()
 
     def chunk(
         self, space: Space, chains: Chains, trace: Trace, until: int, thin: int, natural: bool
@@ -95,10 +105,14 @@ class Stepper:
         schedule = program.schedule(chains.seed, chains.iteration, count)
         coupled = 2 in program.plan.moves["halves"].tolist()
         in_python = any(proposer.compiled is None for proposer in self.proposers)
+        gradient = self.evaluator.gradient if program.needs_gradient else None
+        if program.needs_gradient and gradient is None:
+            raise ValueError("this run's moves need the gradient")
+        in_python |= gradient is not None and not gradient.is_local
         threads = 1 if coupled or in_python else self._thread_count(cost * count, chains.count)
         stored = min(self.evaluator.output.stored, trace.values.shape[2])
         recording = loop.Recording(chains.iteration, thin, rungs, stored, natural)
-        sweeps = [m for m, kind in enumerate(program.plan.moves["kind"].tolist()) if kind in SWEEPS]
+        kinds = list(enumerate(program.plan.moves["kind"].tolist()))
         done, parts = [0] * threads, []
 
         def job(t: int, walkers: Walkers, own: Trace, work: Work) -> None:
@@ -106,15 +120,18 @@ class Stepper:
                 beta=program.ladder[None].repeat(len(own.draws), 0).ravel()
             )
             target = self.evaluator.target(t)
-            if sweeps:
+            by = gradient.differentiator(t) if gradient else Differentiator(target, 0)
+            if sweeps := [m for m, kind in kinds if kind in SWEEPS]:
                 work.routines[sweeps, 0] = sweep(target, space, plan, -1, walkers, work)
-            done[t] = loop.advance(target, space, plan, walkers, work, schedule, own, recording)
+            if paths := [m for m, kind in kinds if kind == HAMILTONIAN]:
+                work.routines[paths, 0] = hamiltonian(target, by, space, plan, -1, walkers, work)
+            done[t] = loop.advance(target, by, space, plan, walkers, work, schedule, own, recording)
 
         jobs = []
         for t, (a, b) in enumerate(_cuts(chains.count, threads)):
             copy: Any = partial(_padded, a * rungs, b * rungs) if threads > 1 else np.ndarray.copy
             walkers = each(copy, chains.walkers)
-            work = self._work(t, program, walkers, schedule)
+            work = self._work(t, space, program, walkers, schedule)
             if threads > 1:
                 work = each(partial(_padded, 0, None), work)
             jobs.append(partial(job, t, walkers, each(itemgetter(slice(a, b)), trace), work))
@@ -127,6 +144,8 @@ class Stepper:
                     proposer.take_back(t, walkers.streams[:, 1 + m])
             joined = parts[0] if threads == 1 else each(lambda *p: np.concatenate(p), *parts)
             chains.walkers, chains.iteration = joined, chains.iteration + count
+        if gradient:
+            gradient.settle()
         self.evaluator.settle()
         if min(done) < count:
             self._recover()
@@ -155,7 +174,8 @@ class Stepper:
         for proposer in self.proposers:
             proposer.compiled = None
 
-    def _pause(self) -> None:
+    def pause(self) -> None:
+        """Let the caller show progress and save, and stop if the call must end."""
         self.between_chunks()
         self.evaluator.watch.check()
 
@@ -210,7 +230,9 @@ class Stepper:
         users = np.flatnonzero(moves["kind"] == USER)
         return [(int(m), self.proposers[int(moves["setting"][m])]) for m in users]
 
-    def _work(self, thread: int, program: Program, walkers: Walkers, schedule: Ints) -> Work:
+    def _work(
+        self, thread: int, space: Space, program: Program, walkers: Walkers, schedule: Ints
+    ) -> Work:
         """One thread's scratch space, with a look-ahead queue that suits the backend."""
         backend = self.evaluator.backend
         count, d = walkers.points.position.shape
@@ -230,6 +252,7 @@ class Stepper:
             routines[m] = proposer.lend(thread, walkers.streams[:, 1 + m])
         coloured = len(program.plan.colours.sites) > 0
         candidates = blank_points(count * (COLOUR_COST if coloured else 1 + capacity), d, width)
+        paths = count * program.needs_gradient
         return Work(
             candidates,
             np.zeros(count),
@@ -238,7 +261,15 @@ class Stepper:
             np.zeros((2, count * (d + 1) if self.proposers else 0)),
             queue,
             np.zeros((count, 2, d * coloured)),
+            np.zeros(paths, PATH),
+            np.zeros((paths, END_GRADIENT + 1, d)),
+            np.zeros((paths, 1 + d)),
+            _bounded_runs(space) if paths else np.empty((0, 2), np.int64),
         )
+
+
+def _bounded_runs(space: Space) -> Ints:
+    return np.flatnonzero(np.diff(space.kind != FREE, prepend=False, append=False)).reshape(-1, 2)
 
 
 def _even_depth(workers: int, walkers: int) -> int:

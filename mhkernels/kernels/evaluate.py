@@ -34,7 +34,7 @@ def call(_typing: Any, address: Any, context: Any, inputs: Any, count: Any, outp
 
 
 @inline
-def _call_rows(
+def call_rows(
     address: int, context: int, natural: Floats, values: Floats, first: int, last: int
 ) -> int:
     inputs, outputs = np.int64(natural[first].ctypes.data), np.int64(values[first].ctypes.data)
@@ -83,7 +83,7 @@ def evaluate(target: Target, natural: Floats, values: Floats, first: int, last: 
     while k < last and values[k, 0] == PENDING:
         k += 1
     if k == last and target.compiled:
-        done += _call_rows(target.compiled, target.context, natural, values, first, last)
+        done += call_rows(target.compiled, target.context, natural, values, first, last)
         k, least = first, ~np.uint64(0)
         while k < done and abs(values[k, 0]) < PENDING:
             least = min(least, _key(natural, k, values[k, 0]))
@@ -130,7 +130,7 @@ def _evaluate_unusual(
         while stop < last and values[stop, 0] == PENDING:
             stop += 1
         if stop > start:
-            end = start + _call_rows(target.compiled, target.context, natural, values, start, stop)
+            end = start + call_rows(target.compiled, target.context, natural, values, start, stop)
             if end < stop:
                 stop, values[end, 0] = end, PENDING
             _tally(target, natural, values, start, stop)
@@ -143,5 +143,5 @@ def _evaluate_unusual(
         if pending and attempt:
             return False
         if pending:
-            _call_rows(target.python, 0, natural, values, first, last)
+            call_rows(target.python, 0, natural, values, first, last)
     return bool(target.halt[0] == 0)

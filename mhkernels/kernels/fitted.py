@@ -32,7 +32,7 @@ LATENT, SPARE, PRODUCT, SHARE, RADIUS = range(5)
 
 
 @reduction
-def _dot(left: Floats, right: Floats, count: int) -> float:
+def dot(left: Floats, right: Floats, count: int) -> float:
     total = 0.0
     for j in range(count):
         total += left[j] * right[j]
@@ -53,7 +53,7 @@ def apply_warp(
         return 0.0
     m, total, bends = move.warp, 0.0, 1.0
     for i in range(move.size):
-        mean = warps.shift[m, i] + _dot(warps.linear[m, i], vectors[SPARE], i)
+        mean = warps.shift[m, i] + dot(warps.linear[m, i], vectors[SPARE], i)
         log_scale = 0.0
         for j in range(min(i, move.drivers)):
             mean += warps.square[m, i, j] * vectors[SPARE, j] * vectors[SPARE, j]
@@ -87,7 +87,7 @@ def mixture_log_density(mixtures: Mixtures, move: Any, vectors: Floats) -> float
         for i in range(move.size if move.angles else 0):
             vectors[SPARE, i] = shortest(vectors[SPARE, i], mixtures.period[m, i])
         lower_times(mixtures.inverse[m], vectors[SPARE], move.size, vectors[PRODUCT])
-        radius = _dot(vectors[PRODUCT], vectors[PRODUCT], move.size)
+        radius = dot(vectors[PRODUCT], vectors[PRODUCT], move.size)
         dof = mixtures.dof[m]
         term = mixtures.constant[m] - 0.5 * (dof + move.size) * log(1.0 + radius / dof)
         vectors[RADIUS, c], vectors[SHARE, c] = radius, term

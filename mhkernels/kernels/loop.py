@@ -10,9 +10,11 @@ from mhkernels.kernels.state import (
     BACTRIAN_SWEEP,
     FITTED_SWEEP,
     GAUSSIAN_SWEEP,
+    HAMILTONIAN,
     SWAP,
     UNTRIED,
     WALK,
+    Differentiator,
     Plan,
     Points,
     Space,
@@ -41,6 +43,7 @@ class Recording(NamedTuple):
 @compact_kernel
 def advance(
     target: Target,
+    by: Differentiator,
     space: Space,
     plan: Plan,
     walkers: Walkers,
@@ -64,6 +67,11 @@ def advance(
                 swap(plan.moves[m], plan.beta, recording.rungs, walkers, work.candidates)
             elif kind in (GAUSSIAN_SWEEP, BACTRIAN_SWEEP, FITTED_SWEEP):
                 if not call_kernel(work.routines[m, 0], (target, space, plan, m, walkers, work)):
+                    return iteration
+            elif kind == HAMILTONIAN:
+                if not call_kernel(
+                    work.routines[m, 0], (target, by, space, plan, m, walkers, work)
+                ):
                     return iteration
             elif kind == WALK and not work.queue[TOP_UP]:
                 if not walk_update(target, space, plan, m, walkers, work):

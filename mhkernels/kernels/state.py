@@ -18,10 +18,11 @@ FREE, INTERVAL, INTEGER, PERIODIC, ORDERED, SIMPLEX = range(6)
 
 # Kinds of move.
 WALK, INDEPENDENT, CRANK_NICOLSON, USER, ARCHIVE, DIFFERENCE, STRETCH, SNOOKER = range(8)
-GAUSSIAN_SWEEP, BACTRIAN_SWEEP, SWAP, FITTED_SWEEP = range(8, 12)
+GAUSSIAN_SWEEP, BACTRIAN_SWEEP, SWAP, FITTED_SWEEP, HAMILTONIAN = range(8, 13)
 
-# What became of a proposal. FAILED is a rejection because the density was NaN.
-UNTRIED, REJECTED, ACCEPTED, FAILED = range(4)
+# What became of a proposal. FAILED is a rejection because the density was NaN, and DIVERGED one
+# because a trajectory blew up with every step that was tried.
+UNTRIED, REJECTED, ACCEPTED, FAILED, DIVERGED = range(OUTCOMES := 5)
 
 MOVE = np.dtype(
     [
@@ -40,6 +41,9 @@ MOVE = np.dtype(
         ("pooled", "i8"),  # whether the locals are scaled about their own mean
         ("colour", "i8"),  # its first entry in plan.colours.ends
         ("colours", "i8"),
+        ("metric", "i8"),  # its first row in plan.metrics
+        ("rank", "i8"),  # how many rows follow that
+        ("retries", "i8"),  # of a trajectory that blows up
         ("setting", "f8"),  # the kind's own constant
         ("acceptance", "f8"),  # the rate that warm-up aims at, or 0 for a fixed scale
         ("grow", "f8"),  # the scale's factor after an acceptance; 1 once frozen
@@ -76,6 +80,14 @@ class Target(NamedTuple):
 
 
 @bundle
+class Differentiator(NamedTuple):
+    """The gradient, as a `Target` whose rows are a log density and then its gradient."""
+
+    target: Target
+    gives_values: int  # 0 if that log density means nothing
+
+
+@bundle
 class Points(NamedTuple):
     """Points with all that is cached about them, one row each."""
 
@@ -96,10 +108,13 @@ class Walkers(NamedTuple):
     streams: Words  # (n, 1 + moves, 5): to accept, then for each move; word 5 is NumPy's spare half
     scale: Floats  # (n, rows)
     flags: Bytes  # (n, rows): the latest outcome since the last kept draw
-    counts: Ints  # (n, rows, 4): by outcome
+    counts: Ints  # (n, rows, OUTCOMES): by outcome
     log_weights: Floats  # (n, any): a ring of the latest independence proposals' log p / q
     weights_seen: Ints  # (n,)
     vetoes: Ints  # (n, colours): how often a colour was rejected as a whole
+    # With a Hamiltonian move; pickles of release 0.1.0 have neither.
+    gradient: Floats = np.empty((0, 2, 0))  # (n, 2, d): a position, and the gradient there
+    effort: Ints = np.empty((0, 2), np.int64)  # (n, 2): steps taken, and trajectories retried
 
 
 @bundle
@@ -153,6 +168,8 @@ class Plan(NamedTuple):
     conditionals: Floats  # (any, d): the locals' centres and widths; see noncentred.py
     archive: Floats  # (any, d): positions from warm-up
     beta: Floats  # (walkers,): inverse temperatures, from 1 down each ladder
+    # (any, d + 1): each coordinate's scale; then scaled directions, each with its variance last
+    metrics: Floats = np.empty((0, 0))
 
 
 @bundle
@@ -166,6 +183,11 @@ class Work(NamedTuple):
     exchange: Floats  # (2, n * (d + 1)): that proposal's inputs and outputs
     queue: Ints  # see lookahead.py
     sites: Floats  # (n, 2, d): each site's change of log Jacobian, and its log ratio
+    # For a Hamiltonian move: see hamiltonian.py.
+    paths: NDArray[Any]  # (n,), of dtype PATH
+    flight: Floats  # (n, 6, d)
+    slopes: Floats  # (n, 1 + d): the log density and its gradient
+    bounded: Ints  # (any, 2): the start and stop of each run of coordinates that are not FREE
 
 
 @bundle

@@ -30,6 +30,7 @@ MOST_ATTEMPTS = 3  # returns to warm-up
 LEAST_CHECKED = 100  # draws in each chain before the first check
 MOST_GROWTH, STEADY_GROWTH = 4.0, 1.3  # of the chains' length, from one check to the next
 OPEN_ENDED_BYTES = 4 * 2**30  # a run to an ESS stops when its draws fill this
+RETRY_MARGIN = 32
 CONFIRMED = 3  # draws that are compared with plain Python
 
 
@@ -248,6 +249,8 @@ class Driver:
         while results.kept < draws:
             if (affordable := self._evaluations_left() / dearest) < 1:
                 raise _Limit(f"max_evaluations={self.budget:,.0f}")
+            if program.needs_gradient:  # How long trajectories take is known only afterwards.
+                affordable = max(1, affordable / RETRY_MARGIN)
             until = int(min(draws * thin, chains.iteration + affordable))
             if self.deriver and not self.evaluator.backend.batch_sensitive:  # it may be far slower
                 until = min(until, chains.iteration + thin * self.deriver.affordable(chains.count))

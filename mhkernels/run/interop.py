@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mhkernels.kernels.state import ACCEPTED, UNTRIED
+from mhkernels.kernels.state import ACCEPTED, DIVERGED, UNTRIED
 from mhkernels.run.record import Run
 from mhkernels.run.tuning_summary import move_labels
 from mhkernels.support.version import RELEASE
@@ -40,6 +40,9 @@ def to_arviz(
         "log_likelihood": pointwise,
         "observed_data": observed,
     }
+    if any(label.startswith("Hamiltonian") for label in move_labels(run)):
+        diverging = np.any(run.rows.flags == DIVERGED, axis=2)
+        groups["sample_stats"] = {**groups["sample_stats"], "diverging": diverging}
     known = [name for group in groups.values() for name in group]
     if unknown := sorted(dims.keys() - set(known)):
         raise ValueError(f"dims: there is no {unknown[0]!r}; there are {listing(known)}")

@@ -64,7 +64,7 @@ class LoadedJob:
     def close(self) -> None:
         for model in (self.model, self.derived_model):
             if model:
-                model.evaluator.backend.close()
+                model.evaluator.close()
 
     def adopt(self, run: Run) -> Run:
         """The run, begun if it is new. Refuse one that other moves or another function began."""
@@ -78,6 +78,8 @@ class LoadedJob:
             raise ValueError("to go on, this run needs the same moves= that it began with")
         if run.begun:
             self.model.confirmed(lambda: self._check_same_function(run))
+            if run.tuning and run.tuning.chains.program.needs_gradient:
+                self.model.require_gradient("to go on, this run needs the gradient")
             return run
         shape = len(run.space.kind), 1 + len(self.derived.labels)
         check_size(run.settings.chains, run.goal.draws or 1, *shape, 1)
@@ -163,9 +165,13 @@ def load_job(job: Job, start: Start, space: Space) -> LoadedJob:
     """Check and compile the job's functions. The caller closes the result."""
     schedule = read_moves(job.moves, start.layout, space)
     model = model_on(job.density, start, space)
+    if schedule.hamiltonians:
+        model.require_gradient("Hamiltonian needs the gradient")
     derived = None
     if job.derived is not None:
-        density = replace(job.density, function=job.derived, form="dict", terms=False)
+        density = replace(
+            job.density, function=job.derived, form="dict", terms=False, gradient=False
+        )
         derived = model_on(density, start, space)
     proposers = [
         Proposer(move.propose, start.points[0, on], model.evaluator, job.density.compile)

@@ -4,7 +4,7 @@ import numpy as np
 
 from mhkernels.engine.chains import each
 from mhkernels.engine.stepper import Stepper
-from mhkernels.kernels.state import ACCEPTED, FAILED, REJECTED, Trace
+from mhkernels.kernels.state import ACCEPTED, DIVERGED, FAILED, REJECTED, Trace
 from mhkernels.run.record import Run
 from mhkernels.run.tuning_summary import mode_rows, move_labels
 from mhkernels.support.arrays import Floats
@@ -44,6 +44,6 @@ def joined(run: Run, tuning: Tuning, stepper: Stepper) -> Trace:
     for old, label in enumerate(move_labels(run)):
         if label in rows:
             flags[..., rows[label]] = old_flags[..., old]
-    for outcome in (REJECTED, ACCEPTED, FAILED):
+    for outcome in (REJECTED, ACCEPTED, FAILED, DIVERGED):
         walkers.counts[cold, :, outcome] = np.sum(flags == outcome, axis=1)
     return Trace(draws, values, flags)

@@ -6,8 +6,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mhkernels import diagnostics
+from mhkernels.engine.blas import BLAS
 from mhkernels.engine.chains import recent_log_weights
-from mhkernels.kernels.state import FAILED, INDEPENDENT, INTEGER, ORDERED, PERIODIC, SIMPLEX, Points
+from mhkernels.kernels.state import (
+    DIVERGED,
+    FAILED,
+    HAMILTONIAN,
+    INDEPENDENT,
+    INTEGER,
+    ORDERED,
+    PERIODIC,
+    SIMPLEX,
+    Points,
+)
 from mhkernels.run.record import SAMPLED, Run, thinned
 from mhkernels.run.rounding import too_coarse
 from mhkernels.support.arrays import Bools, Floats
@@ -29,6 +40,7 @@ LEAST_DRAWS = 8
 PARETO_K = 0.7
 LONGEST_STAY = 0.015  # of all draws, at one point
 ERROR_RATE = 0.01
+DIVERGENCE_RATE, LEAST_DIVERGENCES = 0.005, 3
 HUGE = 1e100
 MANY_PARAMETERS, MOST_DOUBTS = 30, 3
 SLOW_MIXING = 0.05  # effective draws per draw
@@ -73,6 +85,7 @@ def judge(run: Run, ess: float | None, examine: Callable[[], None] | None = None
     if examine and (settled or ess is None):
         examine()
     faults = (_errors(run, run.tuning) or [run.progress.findings.cut or ""]) + too_coarse(run)
+    faults += _divergences(run, run.tuning)
     if not run.tuning.searched:
         faults.append(
             "The search for modes ran out of evaluations, so the draws may miss some. With a "
@@ -188,8 +201,7 @@ def _improper(run: Run, natural: Floats, positions: Floats) -> list[str]:
     coarse[on] = (sd > 0) & (sd < 4 * np.spacing(abs(positions[:, on]).max(axis=0)))
     coarse &= np.ptp(positions, axis=0) > 0
     if 1 < len(on) <= MOST_DENSE and len(np.unique(centred[:, 0])) > 4 * len(on) and sd.all():
-        _, widths, axes = np.linalg.svd(np.linalg.qr(centred / sd, mode="r"))
-        runaway[on] = (abs(axes[widths < 1e-11 * widths[0]]) > 0.01).any(axis=0)
+        runaway[on] = _on_a_ridge(centred / sd)
     problems = []
     if runaway.any():
         problems.append(
@@ -203,6 +215,29 @@ def _improper(run: Run, natural: Floats, positions: Floats) -> list[str]:
             "subtract its typical value, or fix it."
         )
     return problems
+
+
+def _on_a_ridge(standardised: Floats) -> Bools:
+    """Which columns share a direction in which the draws vary by no more than rounding."""
+    with BLAS.limited():
+        if np.linalg.eigvalsh(standardised.T @ standardised)[0] > 1e-9 * len(standardised):
+            return np.zeros(standardised.shape[1], bool)
+        _, widths, axes = np.linalg.svd(np.linalg.qr(standardised, mode="r"))
+    return np.asarray((abs(axes[widths < 1e-11 * widths[0]]) > 0.01).any(axis=0))
+
+
+def _divergences(run: Run, tuning: Tuning) -> list[str]:
+    """Report trajectories that blew up so often that what lies beyond may hold visible mass."""
+    program, counts = tuning.chains.program, tuning.chains.outcomes
+    counts = counts[program.plan.moves["row"][program.plan.moves["kind"] == HAMILTONIAN]]
+    share = np.max(counts[:, DIVERGED] / np.maximum(counts.sum(axis=1), 1), initial=0.0)
+    if share <= DIVERGENCE_RATE or counts[:, DIVERGED].sum() < LEAST_DIVERGENCES:
+        return []
+    return [
+        f"{share:.1%} of the trajectories diverged even with far shorter steps, so a narrow part "
+        "of the posterior may be missing. Write a hierarchy in its non-centred form; or, if the "
+        "function has jumps, pass gradient=False."
+    ]
 
 
 def _stuck(run: Run) -> list[str]:
@@ -315,7 +350,9 @@ def _errors(run: Run, tuning: Tuning) -> list[str]:
 
 def terms_tip(run: Run) -> str | None:
     """How `terms=` might speed up a run with many parameters."""
-    if len(run.layout.labels) <= MANY_PARAMETERS:
+    if len(run.layout.labels) <= MANY_PARAMETERS or (
+        run.tuning and run.tuning.chains.program.needs_gradient
+    ):
         return None
     if not run.settings.terms:
         return "return the density's summands and pass terms=True, if each uses few parameters"

@@ -13,7 +13,7 @@ import numpy as np
 
 from mhkernels.calling.abi import CALLBACK
 from mhkernels.kernels.evaluate import PENDING
-from mhkernels.kernels.state import Target
+from mhkernels.kernels.state import Differentiator, Target
 from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import CACHE_LINE, Timeout, Watch, current
 from mhkernels.target.backend import PythonBackend
@@ -36,8 +36,21 @@ class CompiledCode(Protocol):
 
     @property
     def address(self) -> int: ...
+    @property
+    def data_size(self) -> int: ...
 
     def context(self, index: int) -> int: ...
+
+
+class GradientLike(Protocol):
+    """What the engine needs of `gradient.Gradient`."""
+
+    @property
+    def is_local(self) -> bool: ...
+
+    def differentiator(self, thread: int) -> Differentiator: ...
+    def settle(self) -> None: ...
+    def close(self) -> None: ...
 
 
 @lru_cache(maxsize=256)
@@ -84,6 +97,8 @@ class Evaluator:
         self.tally = Tally()
         self.failures = self.tally.failures
         self._forgiven: bool | Callable[[Floats], bool] = False
+        self.ignores_errors = False
+        self.gradient: GradientLike | None = None  # once a model has been asked for it
         self.lock = threading.RLock()  # users' Python may write to objects that it shares
         self._targets: dict[int, Target] = {}
         self._batch: _Batch
@@ -126,6 +141,12 @@ class Evaluator:
         self.compiled, self.tally.compiled = compiled, compiled is not None
         self._targets.clear()
         self.tried.clear()
+
+    def close(self) -> None:
+        """Release what a pool's workers hold."""
+        self.backend.close()
+        if self.gradient:
+            self.gradient.close()
 
     def settle(self) -> None:
         """Gather the counts of kernels that have returned, and raise whatever stopped them."""
@@ -244,6 +265,8 @@ class Evaluator:
         """Whether a bug here is forgiven. Never so, if the function fails nearly everywhere."""
         forgiven = sum(f.count for f in self.failures.values() if not f.numerical)
         rare = forgiven < 100 + 0.7 * self.evaluations
+        if self.ignores_errors:
+            return True
         return rare and (self._forgiven(point) if callable(self._forgiven) else self._forgiven)
 
     def _note(self, kind: str, failure: Failure) -> None:

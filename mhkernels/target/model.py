@@ -9,8 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mhkernels.calling.call import Call, Slot, bind_by_name
-from mhkernels.calling.output import Form, InfiniteDensity, Output, is_lone_rejection
-from mhkernels.exceptions import DensityWarning, warn
+from mhkernels.calling.output import (
+    Form,
+    GradientOutput,
+    InfiniteDensity,
+    Output,
+    is_lone_rejection,
+)
+from mhkernels.exceptions import CompileError, CompileWarning, DensityWarning, warn
 from mhkernels.kernels import loop
 from mhkernels.kernels.evaluate import PENDING
 from mhkernels.kernels.state import INTEGER, Points, Space
@@ -23,8 +29,10 @@ from mhkernels.target.compilation import rows_agree, try_compiling
 from mhkernels.target.evaluator import CompiledCode, Evaluator
 from mhkernels.target.failures import is_numerical
 from mhkernels.target.gaps import Gaps
+from mhkernels.target.gradient import Gradient, users_gradient
+from mhkernels.target.gradient_check import disagreement
 from mhkernels.target.parameters.layout import Layout
-from mhkernels.target.parameters.space import at_natural, check_inside
+from mhkernels.target.parameters.space import at_natural, at_positions, check_inside
 from mhkernels.target.parameters.start import Start
 
 T = TypeVar("T")
@@ -44,6 +52,7 @@ class Density:
     compile: bool | None = None
     vectorized: bool | int = False
     pool: Any = None
+    gradient: Callable[..., Any] | bool | None = None
 
     @classmethod
     def of(
@@ -55,10 +64,11 @@ class Density:
         compile: bool | None,
         vectorized: Any,
         pool: Any = None,
+        gradient: Callable[..., Any] | bool | None = None,
     ) -> "Density":
         """The density that the arguments of `sample`, `maximize` and their like describe."""
         data = as_args(args), dict(kwargs or {})
-        return cls(function, *data, bool(terms), "value", compile, vectorized, pool)
+        return cls(function, *data, bool(terms), "value", compile, vectorized, pool, gradient)
 
     @property
     def title(self) -> str:
@@ -73,6 +83,10 @@ class Density:
             checks.count("vectorized (True, or the most points in a batch)", self.vectorized)
         if not callable(self.function):
             raise TypeError(f"log_density must be a function, not {self.function!r:.80}")
+        if not (callable(self.gradient) or self.gradient is None or self.gradient is False):
+            raise TypeError(
+                f"gradient must be None, False or a function, not {self.gradient!r:.80}"
+            )
         if self.compile not in (None, True, False):
             raise TypeError(f"compile must be None, True or False, not {self.compile!r}")
 
@@ -87,10 +101,57 @@ class TargetModel:
     evaluator: Evaluator
     points: Points  # the starts, evaluated
     repeatable: bool
+    given_gradient: Gradient | None = None  # the user's own
+    _gradient: Gradient | str | None = None  # or why there is none
 
     @property
     def layout(self) -> Layout:
         return self.start.layout
+
+    def gradient(self) -> Gradient | None:
+        """The gradient, which is compiled and checked when first asked for."""
+        if self._gradient is None:
+            self._gradient = self._find_gradient()
+            self.evaluator.gradient = None if isinstance(self._gradient, str) else self._gradient
+        return None if isinstance(self._gradient, str) else self._gradient
+
+    def require_gradient(self, need: str) -> Gradient:
+        """The gradient, or an error that begins with `need` and says why there is none."""
+        if gradient := self.gradient():
+            return gradient
+        raise ValueError(f"{need}, but {self._gradient}")
+
+    def _find_gradient(self) -> Gradient | str:
+        if self.density.gradient is False:
+            return "gradient=False"
+        if not self.evaluator.compiled:
+            return self.given_gradient or "the function does not run compiled: pass gradient="
+        try:
+            gradient = _compiled_gradient(self.density, self.evaluator)
+            if not (reason := self.fault_of(gradient)):
+                return gradient
+        except Timeout:
+            raise
+        except Exception as error:
+            reason = str(error) if isinstance(error, CompileError) else f"of {error!r:.200}"
+        if not self.given_gradient:
+            warn(f"The function's gradient is not used, because {reason}.", CompileWarning)
+        return self.given_gradient or f"{reason}: pass gradient="
+
+    def fault_of(self, gradient: Gradient) -> str | None:
+        """How the gradient disagrees with the function near the first start, if it does."""
+        space, width = self.space, self.evaluator.output.width
+
+        def values(positions: Floats) -> Floats:
+            points = at_positions(space, positions, width)
+            _evaluate(self.evaluator, points.natural, points.values)
+            return np.asarray(points.values[:, 0])
+
+        def gradients(positions: Floats) -> Floats:
+            return gradient.rows(space, at_positions(space, positions, width), False, True)[:, 1:]
+
+        with np.errstate(all="ignore"), self.evaluator.probing():
+            return disagreement(space, self.layout, self.points.position[0], gradients, values)
 
     def confirmed(self, work: Callable[[], T], undo: Callable[[], None] = lambda: None) -> T:
         """The result of `work`, which is undone and repeated if a `confirm` within it fails."""
@@ -99,6 +160,7 @@ class TargetModel:
                 return work()
             except audit.WrongValues:
                 self.points.values[:] = self.evaluator.replay(self.points.natural)
+                self._gradient = None
                 undo()
 
     def confirm(self, natural: Floats, values: Floats, lowest: float) -> None:
@@ -131,10 +193,10 @@ def model_on(density: Density, start: Start, space: Space, strict: bool = True) 
     """Evaluate the starts, and compile. Unless `strict`, starts may have zero density."""
     located = at_natural(space, start.points)
     check_inside(space, start.layout, located)
-    given, gaps = _bind(density, start, space), Gaps()
+    bound, gaps = _bind(density, start, space), Gaps()
     with np.errstate(all="ignore"), _naming_the_chain(start.layout, located.natural):
         call, output, calls, first = _first_call(
-            density, given, start.layout, located.natural, gaps
+            density, bound, start.layout, located.natural, gaps
         )
         evaluator = Evaluator(start.layout, _backend(density, call, output))
         evaluator.tally.evaluations = calls
@@ -169,7 +231,23 @@ def model_on(density: Density, start: Start, space: Space, strict: bool = True) 
             f"finite only because pandas skips the NaN in the data, in {gaps.skipped}: drop or "
             "fill those rows. If skipping them is meant, pass skipna=True"
         )
-    return TargetModel(start, space, density, evaluator, points, repeatable)
+    model = TargetModel(start, space, density, evaluator, points, repeatable)
+    if callable(density.gradient):
+        given = _backend(density, *users_gradient(density.gradient, call))
+        model.given_gradient = Gradient(evaluator, None, given)
+        with contextlib.closing(given):
+            if repeatable and (fault := model.fault_of(model.given_gradient)):
+                raise ValueError(f"gradient: {fault}")
+    return model
+
+
+def _compiled_gradient(density: Density, evaluator: Evaluator) -> Gradient:
+    from mhkernels.compiler import compile_gradient
+
+    call, output = evaluator.backend.call, evaluator.output
+    row = GradientOutput("pair", {"gradient": (call.dimension,)}, own=output)
+    workers = None if density.pool is None else _backend(density, call, row)
+    return Gradient(evaluator, compile_gradient(call, output), workers)
 
 
 def _backend(density: Density, call: Call, output: Output) -> PythonBackend:

@@ -11,12 +11,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from mhkernels.engine.budget import BudgetedTarget
-from mhkernels.engine.budget import OutOfBudget as OutOfBudget
+from mhkernels.engine.budget import MOST_BATCH_VALUES, BudgetedTarget
 from mhkernels.engine.chains import Chains, begin, blank_trace
 from mhkernels.engine.program import Turn, pack
 from mhkernels.engine.stepper import Stepper
 from mhkernels.kernels.evaluate import PENDING
+from mhkernels.kernels.hamiltonian import STEPS
 from mhkernels.kernels.state import Points, Trace
 from mhkernels.support.arrays import Floats
 from mhkernels.target.model import TargetModel
@@ -82,6 +82,20 @@ class CountedTarget(BudgetedTarget):
 
         return self._in_batches(evaluate, positions)
 
+    def slopes(self, positions: Floats) -> tuple[Floats, Floats]:
+        """As `log_target`, with its gradient. Beside windows these are few, and not journalled."""
+        gradient = self.model.require_gradient("this move needs the gradient")
+        width = self.model.evaluator.output.width
+        most = max(1, MOST_BATCH_VALUES // (width + self.dimension))
+        self._charge(len(positions))
+        rows = np.empty((len(positions), 1 + self.dimension))
+        for first in range(0, len(positions), most):
+            points = at_positions(self.space, positions[first : first + most], width)
+            rows[first : first + most] = gradient.rows(self.space, points, jacobian=True)
+            rows[first : first + most, 0] += points.log_jacobian
+            self.stepper.pause()
+        return np.fmax(rows[:, 0], -np.inf), rows[:, 1:]
+
     def points(self, positions: Floats) -> Points:
         """Points with their whole rows of values, fit to be chains' states."""
         self.spent += len(positions)
@@ -106,6 +120,9 @@ class CountedTarget(BudgetedTarget):
             self._journal.append(window := Window(key, chains, trace))
         self.stepper.check_fits(window.chains, window.trace, length // thin)
         self.stepper.advance(self.space, window.chains, window.trace, length, thin, natural=False)
+        if program.needs_gradient:  # Retries cost more than was planned.
+            planned = program.cost * chains.count * length
+            self.spent += max(0.0, window.chains.walkers.effort[:, STEPS].sum() - planned)
         return window
 
     def _evaluate(self, points: Points, columns: int) -> None:

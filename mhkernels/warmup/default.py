@@ -21,7 +21,7 @@ class Default:
     """Chooses the moves for the coordinates `on`, which the user's own moves leave.
 
     Integers, and coordinates whose covariance is not learned, get a sweep in every iteration. The
-    others get a mixture of joint moves.
+    others get a mixture of joint moves. Or else all but the integers follow the gradient.
     """
 
     def __init__(self, on: Ints, geometry: Geometry) -> None:
@@ -31,6 +31,9 @@ class Default:
         if len(self.joint) == 1 and not len(continuous):
             self.joint = continuous
         self.continuous, self.swept = continuous, np.setdiff1d(on, continuous)
+        self.by_gradient = False  # whether one Hamiltonian move takes the place of the joint ones
+        self.free = on[geometry.space.kind[on] != INTEGER]
+        self._integers = np.setdiff1d(on, self.free)
         self.hierarchy: Hierarchy | None = None
         self.fitted_share = 0.0  # of the locals' updates
         # Each move's share of evaluations, by label. These stand until mixing is measured.
@@ -39,7 +42,7 @@ class Default:
     def choices(self) -> list[Step]:
         """The moves that compete for evaluations."""
         geometry, on = self.geometry, self.joint
-        if not len(on):
+        if self.by_gradient or not len(on):
             return []
         independence = Independence().step(on, geometry)
         local = replace(
@@ -58,12 +61,17 @@ class Default:
 
     def exploring(self) -> list[Turn]:
         """The turns for learning: every move, with joint ones costing about as much as a sweep."""
+        if self.by_gradient:
+            return self.final()
         choices = self.choices()
         steps = self._sweep(self.swept) + choices[3:] + choices[:3] * -(-len(self.joint) // 4)
         return [[(step, 1.0)] for step in steps]
 
     def final(self) -> list[Turn]:
         """The turns for kept draws: the sweeps, then joint moves at random by their shares."""
+        if self.by_gradient:
+            steps = [*self._sweep(self._integers), self.geometry.trajectory(self.free)]
+            return [[(step, 1.0)] for step in steps]
         sweeps = self._sweep(self.swept)
         shares = [(step, self.shares.get(step.label, 0.0)) for step in self.choices()]
         mixed = [(step, share / step.cost) for step, share in shares if share > 0]

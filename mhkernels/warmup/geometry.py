@@ -4,17 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from mhkernels.engine.program import Colour
+from mhkernels.engine.program import Colour, Step
 from mhkernels.kernels.state import INTEGER, Space
 from mhkernels.optimize.search import Mode, nearest
 from mhkernels.support.arrays import Floats, Ints
 from mhkernels.support.covariance import conditional, invert, triangular
 from mhkernels.support.logspace import softmax
 from mhkernels.target.parameters.circular import unrolled
+from mhkernels.warmup.dynamics import Dynamics
 from mhkernels.warmup.fitted.em import LatentSample, MixtureFit
 from mhkernels.warmup.fitted.fitting import refit
 from mhkernels.warmup.fitted.mixture import Mixture
 from mhkernels.warmup.fitted.proposal import FINAL_GUARD, Fitted, Sample
+from mhkernels.warmup.metric import Metric
 from mhkernels.warmup.scouting import Tail
 from mhkernels.warmup.terms.structure import Structure
 
@@ -51,6 +53,7 @@ class Geometry:
         self.scouts, self.scoutings = np.empty((0, len(start))), 0
         self.ladder: Floats | None = None
         self.structure: Structure | None = None
+        self.dynamics: dict[bytes, Dynamics] = {}
         self._fits: dict[bytes, Fitted] = {}
         centres = unrolled(np.array([m.position for m in self.modes] or [start]), space.period)
         factors = [self._embedded(mode) for mode in self.modes] or [np.eye(len(dense))]
@@ -115,6 +118,13 @@ class Geometry:
             )
         return self.fitted(on).guarded(FINAL_GUARD)
 
+    def trajectory(self, on: Ints) -> Step:
+        """The Hamiltonian move of some coordinates. Once asked for, it is among `dynamics`."""
+        if (key := on.tobytes()) not in self.dynamics:
+            label = f"Hamiltonian ({len(self.dynamics) + 1})" if self.dynamics else "Hamiltonian"
+            self.dynamics[key] = Dynamics(on, Metric.diagonal(self.site_sd(on)), label)
+        return self.dynamics[key].move(len(self.sd))
+
     def colours(self, on: Ints) -> list[Colour]:
         return self.structure.colours(on) if self.structure else []
 
@@ -153,6 +163,12 @@ class Geometry:
             self._local = _reshaped(self._local, data, self.sd[self.dense])
         for key in self._fits:
             self._refit(key, sample)
+
+    def forget_shape(self) -> None:
+        """Discard the modes and their widths, when those say nothing of where the mass lies."""
+        vars(self).update(
+            vars(Geometry(self.space, self.dense, self.sd, [], self.rng)), structure=self.structure
+        )
 
     def forget_fits(self) -> None:
         """Discard the fitted proposals, when their sample has proved misleading."""

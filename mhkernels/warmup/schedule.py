@@ -8,7 +8,15 @@ import numpy as np
 
 from mhkernels.engine.program import Turn
 from mhkernels.kernels.state import INTEGER, Space
-from mhkernels.moves import Componentwise, Move, Proposal, RandomWalk, Stretch, Tempering
+from mhkernels.moves import (
+    Componentwise,
+    Hamiltonian,
+    Move,
+    Proposal,
+    RandomWalk,
+    Stretch,
+    Tempering,
+)
 from mhkernels.support import checks
 from mhkernels.support.arrays import Ints
 from mhkernels.target.parameters.layout import Layout
@@ -48,6 +56,11 @@ class Schedule:
     @property
     def proposals(self) -> list[tuple[Proposal, Ints]]:
         return [(move, on) for move, on, _ in self.entries if isinstance(move, Proposal)]
+
+    @property
+    def hamiltonians(self) -> list[Ints]:
+        """The coordinates of each Hamiltonian move."""
+        return [on for move, on, _ in self.entries if isinstance(move, Hamiltonian)]
 
     @property
     def ensemble_size(self) -> int:
@@ -94,6 +107,11 @@ def read_moves(moves: Any, layout: Layout, space: Space) -> Schedule:
                 f"(move, weight); got {move!r:.80}"
             )
         on = np.array(list(dict.fromkeys(layout.select(move.on, "on"))), dtype=np.int64)
+        if isinstance(move, Hamiltonian):
+            if move.on is not None and (whole := on[space.kind[on] == INTEGER]).size:
+                label = layout.labels[whole[0]]
+                raise ValueError(f"Hamiltonian cannot move the integer {label}: drop it from on=")
+            on = on[space.kind[on] != INTEGER]
         if not usable[on].any():
             raise ValueError(f"on={move.on!r} leaves {type(move).__name__} nothing to change")
         own = on if isinstance(move, Proposal) else on[usable[on]]

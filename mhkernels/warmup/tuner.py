@@ -12,7 +12,7 @@ from mhkernels import diagnostics
 from mhkernels.engine.budget import OutOfBudget
 from mhkernels.engine.chains import Chains, begin
 from mhkernels.engine.program import Step, Turn, pack
-from mhkernels.kernels.state import ACCEPTED, INTEGER, SWAP
+from mhkernels.kernels.state import ACCEPTED, INTEGER, OUTCOMES, SWAP
 from mhkernels.moves import Componentwise
 from mhkernels.optimize.search import WIDEST, Mode, Search, nearest
 from mhkernels.support.arrays import Floats, Ints
@@ -21,6 +21,7 @@ from mhkernels.target.parameters.space import beyond
 from mhkernels.warmup import importance
 from mhkernels.warmup.counted import CountedTarget, Window
 from mhkernels.warmup.default import Default
+from mhkernels.warmup.dynamics import DynamicsTuner
 from mhkernels.warmup.fitted.proposal import Sample
 from mhkernels.warmup.geometry import Geometry, dense_coordinates
 from mhkernels.warmup.pilot import PilotChains
@@ -40,6 +41,8 @@ TRUSTED = 0.4  # the importance efficiency above which no other move can compete
 TRIAL_EVALUATIONS = 600
 SIGNIFICANT = 0.01  # the weight of a mode that gets a chain of its own
 DRAWS_PER_EFFECTIVE = 25  # slower chains take several steps in an iteration, to save memory
+EFFECTIVE_SHARE = 0.5  # of the draws that trajectories make, at most
+LEAST_FOR_GRADIENT = 16  # continuous parameters; fewer are served better by fitted proposals
 MOST_TURNS = 4096
 SEARCH_STARTS = 12  # among saved draws
 LEAST_SAVED_ESS = 20  # below which saved draws say too little of the posterior's shape
@@ -89,6 +92,7 @@ class Tuner:
         self.pilot = PilotChains(target, chains, schedule.rungs, iterations)
         self.discrete = bool(np.any(target.space.kind == INTEGER))
         self.effort, self.efficiency = 1.0, 0.0
+        self._earlier: Floats | None = None  # the draws of an earlier tuning
 
     def tune(self, search: bool, earlier: WarmStart | SavedDraws | None) -> Tuning:
         """Warm up from the model's starts, and from what `earlier` sampling showed."""
@@ -115,6 +119,8 @@ class Tuner:
             elif np.max(self.geometry.sd) < WIDEST / 1e10:
                 self._learn(informed)
                 repeats = self._finish()
+        for dynamics in self.geometry.dynamics.values():
+            dynamics.frozen = True
         turns = self._turns()
         turns = turns * max(1, min(repeats, MOST_TURNS // len(turns)))
         program = pack(turns, target.model.layout.labels, len(target.movable))
@@ -210,6 +216,7 @@ class Tuner:
         return flat.reshape(positions.shape)
 
     def _learn_afresh(self, positions: Floats) -> None:
+        self._earlier = positions
         for _ in range(3):  # the local shape moves one cautious step at a time
             self._learn_from(positions)
 
@@ -270,6 +277,38 @@ class Tuner:
             geometry.structure.review(window.chains, geometry.sd)
         return window
 
+    def _gradient_pays(self) -> bool:
+        """Whether the default is to follow the gradient, now that a fitted proposal has failed.
+
+        Trajectories do not cross between modes, and colours need no gradient.
+        """
+        if len(self.default.free) < LEAST_FOR_GRADIENT or not self.target.model.repeatable:
+            return False
+        if self._significant()[1:] or self._by_terms(self.geometry.structure):
+            return False
+        return self.target.model.gradient() is not None
+
+    def _follow_gradients(self, earlier: Floats | None) -> None:
+        """Tune the Hamiltonian moves, from `earlier` draws if there are any."""
+        target, geometry = self.target, self.geometry
+        if earlier is None and not all(mode.regular for mode in geometry.modes[:1]):
+            self.pilot.start_again()  # The search ended in a neck or at a wall.
+            geometry.forget_shape()
+        self._turns()
+        tuner = DynamicsTuner(
+            target,
+            self.pilot,
+            list(geometry.dynamics.values()),
+            lambda length, gain: self._run(self._turns(True), length, gain),
+        )
+        tuner.arrive() if earlier is None else tuner.learn_from(earlier)
+        tuner.settle(self.effort)
+        if tuner.history:
+            self._learn_afresh(tuner.positions) if self.schedule.given else self._learn_from(
+                tuner.positions
+            )
+        self.efficiency = tuner.efficiency
+
     def _learn(self, informed: bool) -> None:
         """Alternate windows of MCMC with importance sampling, until either is enough."""
         target, geometry = self.target, self.geometry
@@ -277,9 +316,13 @@ class Tuner:
         ready = informed or (bool(geometry.modes) and not self.discrete)
         needed = self.effort * (100 + 12 * len(geometry.dense))
         length = FIRST_WINDOW * (self.effort if informed else 1)
+        if not self.schedule.hamiltonians and whole and ready and self._refine():
+            return
+        self.default.by_gradient = self._gradient_pays()
+        if self.default.by_gradient or self.schedule.hamiltonians:
+            self._follow_gradients(self._earlier if informed else None)
+            return
         for number in itertools.count(EARLY_WINDOWS if informed else 0):
-            if whole and ready and self._refine():
-                return
             early = number < EARLY_WINDOWS
             window = self._run(self._turns(True), length, 1.0 if early else max(0.02, 6 / length))
             if window is None or (kept := window.trace.draws.shape[1]) < LEAST_WINDOW_LENGTH:
@@ -299,6 +342,8 @@ class Tuner:
             if (enough and not early) or length > self.effort * MOST_ITERATIONS * (GROWTH - 1):
                 if whole:
                     self._refine()
+                return
+            if whole and ready and self._refine():
                 return
 
     def _link_hierarchy(self, positions: Floats) -> None:
@@ -339,6 +384,8 @@ class Tuner:
     def _finish(self) -> int:
         """Tune scales to the final geometry, and weigh moves. Return the steps per iteration."""
         given, pilot = bool(self.schedule.given), self.pilot
+        if self.geometry.dynamics:
+            return self._finish_trajectories()
         if given or self.discrete or self.efficiency < TRUSTED / (2 - TRUSTED):
             for length, gain in [(30, 0.4), (60, 0.1)] + [(120, 0.04)] * given:
                 self._run(self._turns(exploring=True), length * self.schedule.rungs**0.5, gain)
@@ -350,6 +397,17 @@ class Tuner:
         if given or not self.efficiency:
             return 1
         return max(1, int(1 / (self.efficiency * DRAWS_PER_EFFECTIVE)))
+
+    def _finish_trajectories(self) -> int:
+        """As `_finish`. A trajectory costs so much that nearly every draw kept should count."""
+        if len(self._turns()) > 1:
+            self._run(self._turns(exploring=True), 60, 0.1)
+            self._weigh()
+        if self.pilot.left < math.inf:
+            self.pilot.run(self._turns(), self.pilot.left, None)
+        if self.schedule.given or not self.efficiency:
+            return 1
+        return max(1, int(EFFECTIVE_SHARE / self.efficiency))
 
     def _weigh(self) -> None:
         default = self.default
@@ -396,7 +454,7 @@ def _even_ladder(chains: Chains) -> Floats:
     """Respace the rungs so that each pair rejects swaps equally often (Syed et al. 2022)."""
     program, rungs = chains.program, chains.program.rungs
     row = program.plan.moves["row"][program.plan.moves["kind"] == SWAP][0]
-    counts = chains.walkers.counts[:, row].reshape(-1, rungs, 4).sum(axis=0)[:-1]
+    counts = chains.walkers.counts[:, row].reshape(-1, rungs, OUTCOMES).sum(axis=0)[:-1]
     rejection = 1 - counts[:, ACCEPTED] / (counts.sum(axis=1) + 1)
     barrier = np.append(0.0, np.cumsum(rejection))
     even = np.interp(np.linspace(0, barrier[-1], rungs), barrier, np.log(program.ladder))

@@ -10,6 +10,7 @@ import numpy as np
 from mhkernels.engine.chains import Chains
 from mhkernels.engine.program import ENSEMBLE_MOVES, SWEEPS, Program
 from mhkernels.kernels import state
+from mhkernels.kernels.hamiltonian import MOST_RETRIES
 from mhkernels.kernels.state import Colours, Mixtures, Space, Trace, Walkers, Warps
 from mhkernels.kernels.triangular import LANES
 from mhkernels.run.record import Run
@@ -109,11 +110,13 @@ def _walkers(walkers: Walkers, program: Program, n: int, d: int) -> None:
     _require(walkers.streams[..., :4].any(axis=2), "streams")
     _array(walkers.scale, "scales", n, rows)
     _array(walkers.flags, "flags", n, rows, dtype=np.uint8)
-    _array(walkers.counts, "counts", n, rows, 4, dtype=np.int64)
+    _array(walkers.counts, "counts", n, rows, state.OUTCOMES, dtype=np.int64)
     _array(walkers.log_weights, "weights", n, None)
     _require(walkers.log_weights.size > 0 and points.values.size > 0, "weights")
     _array(walkers.weights_seen, "weights", n, dtype=np.int64)
     _array(walkers.vetoes, "vetoes", n, len(plan.colours.ends) - 1, dtype=np.int64)
+    _array(walkers.gradient, "gradients", n, 2, d * program.needs_gradient)
+    _array(walkers.effort, "counts", n, 2, dtype=np.int64)
     others = np.select([plan.moves["kind"] == kind for kind in ENSEMBLE_MOVES], [2, 1, 3])
     _require(others <= n // 2, "moves")
 
@@ -122,7 +125,7 @@ def _program(program: Program, d: int) -> None:
     plan, moves = program.plan, program.plan.moves
     _array(moves, "moves", None, dtype=state.MOVE)
     kind, size = moves["kind"], moves["size"]
-    _spans(kind, 1, state.FITTED_SWEEP + 1, "moves")
+    _spans(kind, 1, state.HAMILTONIAN + 1, "moves")
     _require(moves["halves"] == 1 + np.isin(kind, ENSEMBLE_MOVES), "moves")
     _array(plan.coordinates, "coordinates", None, dtype=np.int64)
     _spans(plan.coordinates, 1, d, "coordinates")
@@ -146,6 +149,11 @@ def _program(program: Program, d: int) -> None:
     led = np.where(fitted_sweep, 2 + 2 * moves["globals"], 1 + 2 * size)
     follows = fitted_sweep | (moves["conditionals"] >= 0)
     _spans(moves["conditionals"][follows], led[follows], len(plan.conditionals), "conditionals")
+    _array(plan.metrics, "metrics", None, d + 1)
+    paths = moves[kind == state.HAMILTONIAN]
+    _spans(paths["metric"], 1 + paths["rank"], len(plan.metrics), "metrics")
+    _require((paths["rank"] >= 0) & (paths["setting"] >= 1) & (paths["setting"] < 2**31), "moves")
+    _spans(0, paths["retries"], MOST_RETRIES, "moves")
     _mixtures(plan.mixtures, moves)
     _warps(plan.warps, moves[np.isin(kind, FITTED) & (moves["drivers"] != 0)])
     _colours(plan.colours, moves, len(plan.coordinates))

@@ -23,7 +23,7 @@ from mhkernels.support.arrays import Bytes
 
 # Raise this when a stored field changes its meaning, or gives its place to another of its type.
 # Added, removed and reordered fields, and changes to the kernels' constants, are noticed anyway.
-REVISION = 2
+REVISION = 3
 
 
 class OtherEngine(Exception):

@@ -18,7 +18,7 @@ import numpy as np
 
 from mhkernels.calling.abi import CALLBACK
 from mhkernels.calling.call import Call
-from mhkernels.calling.output import Output
+from mhkernels.calling.output import GradientOutput, Output
 from mhkernels.support.arrays import Floats
 from mhkernels.support.watch import GRACE_SECONDS, Abandoned, Timeout, Watch
 from mhkernels.target.backend import PythonBackend
@@ -107,10 +107,12 @@ class WorkerFunction:
 
     @cached_property
     def _compiled(self) -> Any:
-        from mhkernels.compiler import compile_density
+        from mhkernels.compiler import compile_density, compile_gradient
 
         try:
-            return compile_density(self.backend.call, self.backend.output)
+            if isinstance(output := self.backend.output, GradientOutput):
+                return compile_gradient(self.backend.call, output.own)
+            return compile_density(self.backend.call, output)
         except Timeout:
             raise
         except Exception:  # Python gives the same answers

@@ -95,7 +95,9 @@ BODIES = [
     "return np.sum(np.maximum(Y, 0) ** x[0] * x[1] + special.xlogy(Y > 0, np.maximum(Y, "
     "0) * x[2]))",
 ]
-MATRIX = "K = x[0] * np.exp(-np.subtract.outer(t, t) ** 2 / x[1]) + x[2] * np.eye(len(t)); y = Y[:len(t)]\n"
+MATRIX = """K = x[0] * np.exp(-np.subtract.outer(t, t) ** 2 / x[1]) + x[2] * np.eye(len(t))
+y = Y[: len(t)]
+"""
 ALGEBRA = [
     "return np.sum(np.linalg.cholesky(K) @ y)",
     "return y @ np.linalg.solve(K + np.tri(len(t)) * x[0], y * x[1])",
