@@ -70,7 +70,8 @@ def sample(
         seed: Repeats a run. `fit.seed` has the one that was used.
         search: Look for modes away from the starts.
         max_evaluations: Stop unconverged here. Without `draws`, the default is
-            max(ess, 1000, 250 chains) * max(2000, 100 d) * thin.
+            max(ess, 1000, 250 chains) * max(2000, 100 d) * thin, and 5 times that for compiled
+            trajectories.
         timeout: Stop unconverged after this many seconds.
         terms: The function returns its summands, as an array or a tuple, instead of their sum.
         derived: A function of the same arguments that returns a dict of quantities to store; or

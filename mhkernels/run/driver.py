@@ -24,13 +24,14 @@ from mhkernels.target.compilation import rows_agree
 from mhkernels.target.limits import Limits, default_max_evaluations
 from mhkernels.target.parameters.space import beyond
 from mhkernels.warmup.counted import CountedTarget
-from mhkernels.warmup.tuner import Tuner, Tuning, WarmStart
+from mhkernels.warmup.tuner import MOST_REFITTED, Tuner, Tuning, WarmStart
 
 MOST_ATTEMPTS = 3  # returns to warm-up
 LEAST_CHECKED = 100  # draws in each chain before the first check
 MOST_GROWTH, STEADY_GROWTH = 4.0, 1.3  # of the chains' length, from one check to the next
 OPEN_ENDED_BYTES = 4 * 2**30  # a run to an ESS stops when its draws fill this
-RETRY_MARGIN = 32
+RETRY_MARGIN = 32  # times its planned cost, which a chunk of trajectories may take
+TRAJECTORY_ALLOWANCE = 5
 CONFIRMED = 3  # draws that are compared with plain Python
 
 
@@ -52,11 +53,11 @@ class Driver:
         self._prober = Stepper(evaluator, threads)
         self.deriver = derived and Stepper(derived.evaluator, threads)
         self.bar = ProgressBar(limits.progress)
-        self.budget: float = limits.max_evaluations or math.inf
+        self._allowed: float = limits.max_evaluations or math.inf
         if limits.max_evaluations is None and run.goal.draws is None:
             usual = default_max_evaluations(run.goal.ess, len(run.space.kind), run.settings.chains)
             made = 0 if progress.may_restart else run.tally.evaluations
-            self.budget = usual * run.settings.thin + made
+            self._allowed = usual * run.settings.thin + made
         if run.tuning is None or (evaluator.compiled and not run.tally.compiled):
             progress.inherited = results.kept
         # These rows stand if values prove wrong: all but those of a call that is being resumed.
@@ -64,6 +65,13 @@ class Driver:
         self._standing = progress.inherited if resumed else results.kept
         self._confirmed = False
         evaluator.count_in(run.tally)
+
+    @property
+    def budget(self) -> float:
+        """The most evaluations in all. Compiled trajectories take many more, and cheaper ones."""
+        tuning, is_default = self.run.tuning, self.limits.max_evaluations is None
+        is_cheap = tuning and tuning.chains.program.needs_gradient and self.evaluator.compiled
+        return self._allowed * (TRAJECTORY_ALLOWANCE if is_default and is_cheap else 1)
 
     def drive(self) -> None:
         """Bring the run to its goal or a limit. Whatever is raised, the run can go on later."""
@@ -231,7 +239,9 @@ class Driver:
         if verdict.suspect or (verdict.r_hat > 1.2 and spent > tuning.evaluations):
             return True
         to_come = spent * (run.goal.ess / max(verdict.ess, 1.0) - 1)
-        slow = verdict.ess < 0.15 * spent and not run.settings.moves and program.ahead >= 0
+        refittable = program.needs_gradient and len(run.space.kind) <= MOST_REFITTED
+        slow = verdict.ess < 0.15 * spent and not run.settings.moves
+        slow &= program.ahead >= 0 or refittable
         return slow and to_come > 5 * tuning.evaluations + spent
 
     def _fill(self, tuning: Tuning, draws: int, capacity: int) -> None:

@@ -37,6 +37,7 @@ SCREEN_TRUSTED = 3000  # up to this ESS the screen is close to the full diagnost
 FULLY_CHECKED = 30_000  # draws, up to which the screen saves little
 STRETCH, POOLED_DISCOUNT = 150_000, 0.98
 LEAST_DRAWS = 8
+LEAST_SAMPLED, MOST_SAMPLED_VALUES = 200, 2**21  # of the draws that guards look at
 PARETO_K = 0.7
 LONGEST_STAY = 0.015  # of all draws, at one point
 ERROR_RATE = 0.01
@@ -72,7 +73,9 @@ def judge(run: Run, ess: float | None, examine: Callable[[], None] | None = None
     if run.tuning is None:  # the other checks cannot be made again, so earlier doubts stand
         _mixing(run, ess, verdict)
         return Verdict(verdict.problems or run.results.problems)
-    some = spread_sample(run)
+    some = spread_sample(
+        run, max(LEAST_SAMPLED, min(SAMPLED, MOST_SAMPLED_VALUES // draws.shape[2]))
+    )
     positions = some.position
     if improper := _improper(run, some.natural, positions):
         return Verdict(improper + too_coarse(run), hopeless=True)

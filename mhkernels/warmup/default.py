@@ -32,6 +32,7 @@ class Default:
             self.joint = continuous
         self.continuous, self.swept = continuous, np.setdiff1d(on, continuous)
         self.by_gradient = False  # whether one Hamiltonian move takes the place of the joint ones
+        self.fresh_draws = 0  # from a fitted proposal, after each of its trajectories
         self.free = on[geometry.space.kind[on] != INTEGER]
         self._integers = np.setdiff1d(on, self.free)
         self.hierarchy: Hierarchy | None = None
@@ -71,6 +72,8 @@ class Default:
         """The turns for kept draws: the sweeps, then joint moves at random by their shares."""
         if self.by_gradient:
             steps = [*self._sweep(self._integers), self.geometry.trajectory(self.free)]
+            if self.fresh_draws:
+                steps += [Independence().step(self.joint, self.geometry)] * self.fresh_draws
             return [[(step, 1.0)] for step in steps]
         sweeps = self._sweep(self.swept)
         shares = [(step, self.shares.get(step.label, 0.0)) for step in self.choices()]

@@ -10,7 +10,7 @@ import numpy as np
 from mhkernels import diagnostics
 from mhkernels.engine.program import Step
 from mhkernels.kernels.hamiltonian import MOST_RETRIES
-from mhkernels.kernels.state import FREE, HAMILTONIAN
+from mhkernels.kernels.state import ACCEPTED, DIVERGED, FREE, HAMILTONIAN
 from mhkernels.optimize.quasi_newton import ascend
 from mhkernels.support.arrays import Floats, Ints
 from mhkernels.target.parameters.circular import unrolled
@@ -20,12 +20,15 @@ from mhkernels.warmup.pilot import PilotChains
 
 ACCEPTANCE = 0.83
 LARGEST_STEP = 4.0
+LEAST_DURATION = 2.0  # about the best for a normal
 MOST_STEPS = 500  # in an average trajectory
 ARRIVAL_STEPS, ARRIVAL_WINDOW, MOST_ARRIVAL_WINDOWS = 12, 10, 60
 FAR = 20  # a rise in log density, for each parameter, that shows chains to be far from their goal
 MOST_CLIMB, PATIENCE = 300, 8  # steps in all, and without such a rise
 WINDOW = LEAST_WINDOW_DRAWS  # iterations, so that no window is thinned
 LEAST_ROUNDS, MOST_ROUNDS = 2, 8
+LEAST_ACCEPTED, MOST_DIVERGED = 0.5, 0.05
+AGREEMENT = 1.3  # an R-hat that chains in separate modes far exceed
 ENOUGH_ESS = 40  # of the slowest coordinate, in the draws that the metric rests on
 MOST_VALUES = 2**22  # of those draws
 SLOWEST = 3  # coordinates, by whose mixing the duration is chosen
@@ -81,7 +84,8 @@ class DynamicsTuner:
     run: Callable[[int, float], Window | None]
     history: list[Observed] = field(default_factory=list)
     efficiency: float = 0.0  # effective draws from one iteration of one chain, at most
-    ess: float = 0.0  # of the slowest coordinate in `history`
+    chains_agree: bool = False
+    obstructed: bool = False  # whether walls or jumps stop the trajectories, at the latest look
 
     def arrive(self) -> None:
         """Run until the log density stops rising, with scales that follow the chains."""
@@ -133,23 +137,30 @@ class DynamicsTuner:
         self._remember(positions[:, :: -(-positions.shape[1] // most)], np.empty(0))
         self._fit_metrics()
 
-    def settle(self, effort: float) -> None:
-        """Alternate trials of two durations with fits of the metric, and then fix the step."""
+    def settle(self, effort: float, patient: bool, apart: bool) -> None:
+        """Alternate trials of two durations with fits of the metric, and then fix the step.
+
+        Unless `patient`, it gives up early at walls, and on chains that began `apart` and stay so.
+        """
         for move in self.moves:
             move.arriving = False
         self._window(WINDOW // 2, 0.3)
         self._fit_metrics()
         self._window(WINDOW // 4, 0.4)
         for number in range(1, 1 + int(MOST_ROUNDS * effort)):
-            if not self._try_durations():
+            if not self._try_durations(patient):
                 break
             self.history = self.history[-(2 + number) :]
             self._fit_metrics()
             self._window(WINDOW // 4, 0.3)
-            ess = diagnostics.screen(self._joined(0)[..., self.target.movable]).ess_bulk
-            self.ess = float(np.nanmin(ess, initial=np.inf))
-            if number >= LEAST_ROUNDS and self.ess > ENOUGH_ESS * effort:
+            found = diagnostics.screen(self.positions[..., self.moves[0].on])
+            self.chains_agree = bool(np.all(found.r_hat < AGREEMENT))
+            if number >= LEAST_ROUNDS and np.all(found.ess_bulk > ENOUGH_ESS * effort):
                 break
+            if number >= LEAST_ROUNDS and self.obstructed and not patient:
+                return
+            if number >= 2 * LEAST_ROUNDS and apart and not (patient or self.chains_agree):
+                return
         self._window(WINDOW, 0.08)
 
     @property
@@ -166,6 +177,11 @@ class DynamicsTuner:
         for move in self.moves:
             scales = chains.walkers.scale[cold, chains.program.labels.index(move.label)]
             move.step = float(np.exp(np.log(scales).mean()))
+        counts = chains.outcomes[[chains.program.labels.index(move.label) for move in self.moves]]
+        shares = counts.sum(axis=0) / max(counts.sum(), 1)
+        self.obstructed = bool(
+            shares[ACCEPTED] < LEAST_ACCEPTED or shares[DIVERGED] > MOST_DIVERGED
+        )
         if window.trace.draws.shape[1] < length:
             return None
         return self._remember(window.trace.draws, window.trace.values[..., 0])
@@ -192,7 +208,7 @@ class DynamicsTuner:
             work = self.target.model.require_gradient("this move needs the gradient").work
             move.metric = fitted_metric(draws, gradients, move.metric.scales, work, self.target.rng)
 
-    def _try_durations(self) -> bool:
+    def _try_durations(self, patient: bool) -> bool:
         """Run shorter and longer trajectories, and move toward what mixes best for its cost."""
         trials = []
         for factor in (0.5**0.5, 2.0):
@@ -203,25 +219,38 @@ class DynamicsTuner:
         for move in self.moves:
             move.duration *= 0.5**0.5
             if short and long:
-                rates = _mixing([short, long], self._joined(0), move.on)
+                rates = _mixing([short, long], self.target.space.period, move.on)
                 self.efficiency = float(np.sqrt(rates.prod()))
                 growth = np.log(rates[1] / rates[0]) / np.log(2)
                 move.duration *= 2 ** float(
                     np.clip(np.nan_to_num(growth - GROWTH_WANTED), -0.7, 0.7)
                 )
-                move.duration = float(np.clip(move.duration, move.step, move.step * MOST_STEPS))
+                # Jumps overstate how well short trajectories mix, so only walls may shorten them.
+                least = move.step if self.obstructed and patient else LEAST_DURATION
+                move.duration = float(
+                    np.clip(move.duration, least, max(least, move.step * MOST_STEPS))
+                )
         return bool(short and long)
 
 
-def _mixing(trials: list[Observed], reference: Floats, on: Ints) -> Floats:
+def _sum_of_squares(draws: Floats) -> Floats:
+    return np.asarray(np.einsum("cnd,cnd->d", draws, draws))
+
+
+def _mixing(trials: list[Observed], period: Floats, on: Ints) -> Floats:
     """Each trial's effective draws per iteration, of the slowest coordinates or their sizes."""
-    centre, jumps = reference.mean(axis=(0, 1)), []
-    for feature in (np.positive, np.absolute):
-        variance = feature(reference - centre)[..., on].var(axis=(0, 1))
-        squares = [
-            np.diff(feature(each.positions - centre)[..., on], axis=1) ** 2 for each in trials
-        ]
-        jumps.append(np.array([each.mean(axis=(0, 1)) for each in squares]) / (2 * variance))
+    joined, jumps = (
+        unrolled(np.concatenate([trial.positions for trial in trials], axis=1), period),
+        [],
+    )
+    features: list[Floats] = np.split(joined - joined.mean(axis=(0, 1)), len(trials), axis=1)
+    sizes: list[Floats] = [abs(offsets) for offsets in features]
+    for each in (features, sizes):
+        size = each[0][..., 0].size * len(each)
+        mean = sum(x.sum(axis=(0, 1)) for x in each) / size
+        variance = sum(_sum_of_squares(x) for x in each) / size - mean**2
+        squares = np.array([_sum_of_squares(np.diff(x, axis=1)) for x in each])
+        jumps.append((squares / (variance * size * (1 - 1 / WINDOW)))[:, on])
     both = np.minimum(np.nan_to_num(np.hstack(jumps), nan=1.0), 1.5)
     slowest = both[:, np.argsort(np.log(both).sum(axis=0))[:SLOWEST]]
     return np.asarray(np.exp(np.log(slowest / (2 - slowest)).mean(axis=1)))

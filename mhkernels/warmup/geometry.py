@@ -164,11 +164,10 @@ class Geometry:
         for key in self._fits:
             self._refit(key, sample)
 
-    def forget_shape(self) -> None:
-        """Discard the modes and their widths, when those say nothing of where the mass lies."""
-        vars(self).update(
-            vars(Geometry(self.space, self.dense, self.sd, [], self.rng)), structure=self.structure
-        )
+    def keep_best_mode(self) -> None:
+        """Forget the other modes, once chains have shown that nothing parts them."""
+        self.modes, self.mode_weights = self.modes[:1], np.ones(1)
+        self.forget_fits()
 
     def forget_fits(self) -> None:
         """Discard the fitted proposals, when their sample has proved misleading."""

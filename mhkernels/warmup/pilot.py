@@ -58,12 +58,6 @@ class PilotChains:
         self.points = new
         return stay[:: self.rungs]
 
-    def start_again(self) -> None:
-        """Go back to the model's starts, and apart from there if there is only one."""
-        self.points = self.on_every_rung(self.target.model.points)
-        if len(self.target.model.start.points) == 1:
-            self.scatter()
-
     def resample(self, sample: Sample, groups: Ints | None, homes: Sequence[int]) -> None:
         """Move to distinct points of a weighted sample, spread over the modes `homes`.
 

@@ -12,7 +12,7 @@ from mhkernels import diagnostics
 from mhkernels.engine.budget import OutOfBudget
 from mhkernels.engine.chains import Chains, begin
 from mhkernels.engine.program import Step, Turn, pack
-from mhkernels.kernels.state import ACCEPTED, INTEGER, OUTCOMES, SWAP
+from mhkernels.kernels.state import ACCEPTED, HAMILTONIAN, INTEGER, OUTCOMES, SWAP
 from mhkernels.moves import Componentwise
 from mhkernels.optimize.search import WIDEST, Mode, Search, nearest
 from mhkernels.support.arrays import Floats, Ints
@@ -20,7 +20,7 @@ from mhkernels.target.parameters.circular import shortest, unrolled
 from mhkernels.target.parameters.space import beyond
 from mhkernels.warmup import importance
 from mhkernels.warmup.counted import CountedTarget, Window
-from mhkernels.warmup.default import Default
+from mhkernels.warmup.default import MOST_JOINT_TURNS, Default
 from mhkernels.warmup.dynamics import DynamicsTuner
 from mhkernels.warmup.fitted.proposal import Sample
 from mhkernels.warmup.geometry import Geometry, dense_coordinates
@@ -42,7 +42,10 @@ TRIAL_EVALUATIONS = 600
 SIGNIFICANT = 0.01  # the weight of a mode that gets a chain of its own
 DRAWS_PER_EFFECTIVE = 25  # slower chains take several steps in an iteration, to save memory
 EFFECTIVE_SHARE = 0.5  # of the draws that trajectories make, at most
-LEAST_FOR_GRADIENT = 16  # continuous parameters; fewer are served better by fitted proposals
+SLOW = 0.003  # effective draws from one evaluation, which trajectories usually beat
+GRADIENT_COST = 2.5  # evaluations
+MOST_REFITTED = 64  # parameters, for which a proposal is fitted to the draws of trajectories
+LEAST_FOR_GRADIENT = 8  # continuous parameters; fewer are served as well by fitted proposals
 MOST_TURNS = 4096
 SEARCH_STARTS = 12  # among saved draws
 LEAST_SAVED_ESS = 20  # below which saved draws say too little of the posterior's shape
@@ -92,6 +95,8 @@ class Tuner:
         self.pilot = PilotChains(target, chains, schedule.rungs, iterations)
         self.discrete = bool(np.any(target.space.kind == INTEGER))
         self.effort, self.efficiency = 1.0, 0.0
+        self._followed_gradients = False  # in an earlier tuning
+        self._gave_up_gradient = False
         self._earlier: Floats | None = None  # the draws of an earlier tuning
 
     def tune(self, search: bool, earlier: WarmStart | SavedDraws | None) -> Tuning:
@@ -119,6 +124,8 @@ class Tuner:
             elif np.max(self.geometry.sd) < WIDEST / 1e10:
                 self._learn(informed)
                 repeats = self._finish()
+                if self._gradient_proves_faster():
+                    repeats = self._finish()
         for dynamics in self.geometry.dynamics.values():
             dynamics.frozen = True
         turns = self._turns()
@@ -224,6 +231,7 @@ class Tuner:
         target, tuning = self.target, warm_start.tuning
         self.pilot.tuned, self.pilot.points = tuning.chains, tuning.chains.walkers.points
         self.effort = 3.0**warm_start.attempt
+        self._followed_gradients = tuning.chains.program.needs_gradient
         structure, dense = self._survey()
         modes = [mode for mode in tuning.modes if np.array_equal(mode.on, dense)]
         self._adopt(
@@ -278,22 +286,19 @@ class Tuner:
         return window
 
     def _gradient_pays(self) -> bool:
-        """Whether the default is to follow the gradient, now that a fitted proposal has failed.
+        """Whether the default is to try the gradient, now that Laplace's approximation has failed.
 
-        Trajectories do not cross between modes, and colours need no gradient.
+        One chain cannot show whether trajectories cross between modes.
         """
         if len(self.default.free) < LEAST_FOR_GRADIENT or not self.target.model.repeatable:
             return False
-        if self._significant()[1:] or self._by_terms(self.geometry.structure):
+        if self._gave_up_gradient or (self._significant()[1:] and self.pilot.count < 2):
             return False
         return self.target.model.gradient() is not None
 
-    def _follow_gradients(self, earlier: Floats | None) -> None:
-        """Tune the Hamiltonian moves, from `earlier` draws if there are any."""
+    def _follow_gradients(self, earlier: Floats | None) -> bool:
+        """Tune the Hamiltonian moves, from any `earlier` draws. False if the default gives up."""
         target, geometry = self.target, self.geometry
-        if earlier is None and not all(mode.regular for mode in geometry.modes[:1]):
-            self.pilot.start_again()  # The search ended in a neck or at a wall.
-            geometry.forget_shape()
         self._turns()
         tuner = DynamicsTuner(
             target,
@@ -302,12 +307,63 @@ class Tuner:
             lambda length, gain: self._run(self._turns(True), length, gain),
         )
         tuner.arrive() if earlier is None else tuner.learn_from(earlier)
-        tuner.settle(self.effort)
-        if tuner.history:
-            self._learn_afresh(tuner.positions) if self.schedule.given else self._learn_from(
-                tuner.positions
-            )
+        several_modes = bool(self._significant()[1:]) and not self.discrete
+        tuner.settle(self.effort, bool(self.schedule.hamiltonians), several_modes)
+        if not tuner.history:
+            return True
+        if several_modes and tuner.chains_agree:  # Those peaks lie on one hill.
+            geometry.keep_best_mode()
+        is_poor = tuner.obstructed or (several_modes and not tuner.chains_agree)
+        if is_poor and not self.schedule.hamiltonians:
+            self._give_up_gradient()
+            return False
+        if len(geometry.dense):
+            self._learn_afresh(tuner.positions)
+        else:
+            self._learn_from(tuner.history[-1].positions)
         self.efficiency = tuner.efficiency
+        if not self.schedule.given and len(geometry.dense) == len(target.movable) <= MOST_REFITTED:
+            self._add_fitted_proposal()
+        return True
+
+    def _give_up_gradient(self) -> None:
+        self.default.by_gradient, self._gave_up_gradient = False, True
+        self.geometry.dynamics.clear()
+
+    def _gradient_proves_faster(self) -> bool:
+        """If the default's other moves mix slowly, tune trajectories too, and keep the faster."""
+        if self.schedule.given or self.default.by_gradient or not self.efficiency:
+            return False
+        efficiency, rate = self.efficiency, self.efficiency / self._cost()
+        if rate > SLOW or not self._gradient_pays():
+            return False
+        self.default.by_gradient = True
+        if self._follow_gradients(None) and self.efficiency / self._cost() > rate:
+            return True
+        self._give_up_gradient()
+        self.efficiency = efficiency
+        return False
+
+    def _cost(self) -> float:
+        """The evaluations that one iteration of one chain is worth."""
+        costs = [
+            [
+                (s.cost * (GRADIENT_COST if s.kind == HAMILTONIAN else 1), weight)
+                for s, weight in turn
+            ]
+            for turn in self._turns()
+        ]
+        return float(
+            sum(np.average(cost, weights=weights) for cost, weights in map(np.transpose, costs))
+        )
+
+    def _add_fitted_proposal(self) -> None:
+        """Put fresh draws between trajectories, if they give more for their cost."""
+        share = self._importance_efficiency()
+        efficiency = share / (2 - share)
+        if efficiency > self.efficiency / self._cost():
+            self.default.fresh_draws = int(np.clip(1 / efficiency, 1, MOST_JOINT_TURNS))
+            self.efficiency = max(self.efficiency, min(1.0, efficiency * self.default.fresh_draws))
 
     def _learn(self, informed: bool) -> None:
         """Alternate windows of MCMC with importance sampling, until either is enough."""
@@ -316,11 +372,17 @@ class Tuner:
         ready = informed or (bool(geometry.modes) and not self.discrete)
         needed = self.effort * (100 + 12 * len(geometry.dense))
         length = FIRST_WINDOW * (self.effort if informed else 1)
-        if not self.schedule.hamiltonians and whole and ready and self._refine():
+        try_fitting = (
+            whole and ready and not (self.schedule.hamiltonians or self._followed_gradients)
+        )
+        fitted = try_fitting and self._refine()
+        # No fit can be trusted to the end of a funnel.
+        unserved = bool(geometry.tails) if fitted else not self._by_terms(geometry.structure)
+        self.default.by_gradient = (unserved or self._followed_gradients) and self._gradient_pays()
+        if fitted and not self.default.by_gradient:
             return
-        self.default.by_gradient = self._gradient_pays()
-        if self.default.by_gradient or self.schedule.hamiltonians:
-            self._follow_gradients(self._earlier if informed else None)
+        by_gradient = self.default.by_gradient or self.schedule.hamiltonians
+        if by_gradient and self._follow_gradients(self._earlier if informed else None):
             return
         for number in itertools.count(EARLY_WINDOWS if informed else 0):
             early = number < EARLY_WINDOWS
@@ -351,12 +413,16 @@ class Tuner:
             draw, mean, sd = self.pilot.positions[0], positions.mean(axis=(0, 1)), self.geometry.sd
             self.default.hierarchy = Hierarchy(structure, self.default.joint, draw, mean, sd)
 
+    def _importance_efficiency(self) -> float:
+        """Refine the fitted proposal by importance sampling, and return its efficiency."""
+        target, pilot, spent = self.target, self.pilot, self.target.spent
+        share = importance.refine(target, self.geometry, self.effort, pilot.left * pilot.count / 2)
+        pilot.left -= math.ceil((target.spent - spent) / pilot.count)
+        return share
+
     def _refine(self) -> bool:
         """Try importance sampling. If it works, chains move to draws from each weighty mode."""
-        target, geometry, pilot = self.target, self.geometry, self.pilot
-        spent = target.spent
-        share = importance.refine(target, geometry, self.effort, pilot.left * pilot.count / 2)
-        pilot.left -= math.ceil((target.spent - spent) / pilot.count)
+        geometry, pilot, share = self.geometry, self.pilot, self._importance_efficiency()
         if share < USABLE or (sample := geometry.sample) is None:
             return False
         start_modes = [] if self.discrete else self._significant()
@@ -400,7 +466,7 @@ class Tuner:
 
     def _finish_trajectories(self) -> int:
         """As `_finish`. A trajectory costs so much that nearly every draw kept should count."""
-        if len(self._turns()) > 1:
+        if self.schedule.given or self.discrete:
             self._run(self._turns(exploring=True), 60, 0.1)
             self._weigh()
         if self.pilot.left < math.inf:

@@ -137,15 +137,15 @@ def test_the_stopping_rule_and_its_limits():
 
 
 @pytest.mark.parametrize(("function", "d"), [(targets.chain, 100), (normal, 1000)])
-def test_many_dimensions(function, d):
-    fit = mh.sample(function, np.ones(d), ess=400, seed=1)
+def test_many_dimensions_without_gradients(function, d):
+    fit = mh.sample(function, np.ones(d), ess=400, seed=1, gradient=False)
     assert mh.verify.against(fit, dict.fromkeys(fit.names[:: d // 10], stats.norm()))
     assert ("terms=True" in fit._repr_html_()) == (fit.evaluations > 500_000) == (d == 1000)
 
 
 def test_a_slow_run_in_many_dimensions_is_advised_to_use_terms():
     with pytest.warns(mh.ConvergenceWarning, match="terms=True"):
-        mh.sample(normal, np.ones(500), max_evaluations=100_000, seed=1)
+        mh.sample(normal, np.ones(500), max_evaluations=100_000, seed=1, gradient=False)
 
 
 def normal_mean(mu, y):

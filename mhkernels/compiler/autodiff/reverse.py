@@ -15,6 +15,7 @@ from mhkernels.compiler.ir.nodes import Block, Buffer, Constant, Local, Op, Valu
 from mhkernels.compiler.ir.operations import SIGNATURES
 
 NOTHING, ONE = Constant.of(0.0, "f"), Constant.of(1.0, "f")
+STRETCHES = 4
 DEEPEST = 60  # the longest chain of operations that is computed again
 # The sign of a zero and the order of a sum mean nothing in a derivative.
 SUM, PRODUCT = ("nsz", "reassoc", "contract"), ("nsz", "contract")
@@ -192,33 +193,52 @@ class Reverse:
         count = stop if start == ZERO else builder.compute("sub", stop, start)
         first = self.tapes[scope].take_back(builder.compute("smax", count, ZERO))
         is_sweep = "innermost" in loop.flags
-        forwards = is_sweep and self._order_is_free(loop, body)
         scattered: dict[Op, Buffer] = {}
 
-        def written(write: Callable[[Visit], None], *flags: str) -> Op:
-            """A loop over the same passes. What it needs from outside goes before it."""
-            visit = Visit(scope, Block(), outer, scattered=scattered if is_sweep else None)
-            visit.offset = again = Op("loop", "i", (ZERO, count), None, flags, visit.block)
-            with builder.at(visit.block):
-                if not forwards:
-                    last = builder.compute("sub", count, integer(1), flags=("nsw",))
-                    visit.offset = builder.compute("sub", last, again, flags=("nsw",))
-                visit.entry = builder.compute("add", first, visit.offset, flags=("nsw",))
-                visit.values[loop] = builder.compute("add", start, visit.offset, flags=("nsw",))
-                write(visit)
-            return again
+        def visit_of(offset: Value) -> Visit:
+            """Pass number `offset`, in the block being written. What it needs goes before that."""
+            visit = Visit(scope, builder.block, outer, scattered=scattered if is_sweep else None)
+            visit.offset, visit.entry = offset, self._in_range("add", first, offset)
+            visit.values[loop] = self._in_range("add", start, offset)
+            return visit
 
-        # Adding at gathered positions cannot be vectorised, so it has a loop of its own.
-        def scatter(visit: Visit) -> None:
-            for load, adjoints in scattered.items():
-                self._scatter(load, builder.load(adjoints, visit.offset), visit)
-
-        main = written(self._walk, *loop.flags)
+        loops = Block()
+        with builder.at(loops), builder.loop(ZERO, count, *loop.flags) as number:
+            if not (is_sweep and self._order_is_free(loop, body)):
+                number = self._in_range("sub", self._in_range("sub", count, integer(1)), number)
+            self._walk(visit_of(number))
         for adjoints in scattered.values():
             builder.reserve(adjoints, count)
-        # Both are written before either runs, since memory is as they expect only until then.
-        for each in [main, written(scatter)] if scattered else [main]:
-            builder.append(each)
+        if scattered:
+            with builder.at(loops):
+                self._scatter_apart(scattered, count, visit_of)
+        builder.block.ops += loops.ops
+
+    def _in_range(self, name: str, first: Value, second: Value) -> Op:
+        return self._builder.compute(name, first, second, flags=("nsw",))
+
+    def _scatter_apart(
+        self, scattered: dict[Op, Buffer], count: Value, visit_of: Callable[[Value], Visit]
+    ) -> None:
+        """Add the adjoints of gathers in loops of their own, since that cannot be vectorised.
+
+        Neighbours often add to one element, and would wait on each other, so passes are taken
+        from several stretches in turn.
+        """
+        builder = self._builder
+
+        def scatter(offset: Value) -> None:
+            visit = visit_of(offset)
+            for load, adjoints in scattered.items():
+                self._scatter(load, builder.load(adjoints, offset), visit)
+
+        length = builder.compute("sdiv", count, integer(STRETCHES))
+        starts = [self._in_range("mul", length, integer(k)) for k in range(STRETCHES + 1)]
+        with builder.loop(ZERO, length, "rolled") as number:
+            for start in starts[:-1]:
+                scatter(self._in_range("add", start, number))
+        with builder.loop(starts[-1], count, "rolled") as number:
+            scatter(number)
 
     def _order_is_free(self, loop: Op, body: Block) -> bool:
         """Whether no pass of the loop depends on another, except by adding to a total."""
