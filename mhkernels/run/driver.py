@@ -30,6 +30,7 @@ MOST_ATTEMPTS = 3  # returns to warm-up
 LEAST_CHECKED = 100  # draws in each chain before the first check
 MOST_GROWTH, STEADY_GROWTH = 4.0, 1.3  # of the chains' length, from one check to the next
 OPEN_ENDED_BYTES = 4 * 2**30  # a run to an ESS stops when its draws fill this
+BULKY_VALUES, DRAWS_WANTED = 2**23, 6  # in all; and draws for each effective one, in such a run
 RETRY_MARGIN = 32  # times its planned cost, which a chunk of trajectories may take
 TRAJECTORY_ALLOWANCE = 5
 CONFIRMED = 3  # draws that are compared with plain Python
@@ -198,7 +199,9 @@ class Driver:
             if self._should_restart(tuning, verdict):
                 positions, budget = retuning.late_positions(run), self._evaluations_left() / 3
                 progress.attempt += 1
-                progress.warm_start = WarmStart(tuning, positions, progress.attempt, budget)
+                progress.warm_start = WarmStart(
+                    tuning, positions, progress.attempt, budget, self._thinning(verdict)
+                )
                 return None
             if run.length >= room:
                 raise _Limit(f"{OPEN_ENDED_BYTES // 2**30} GiB of draws; thin= makes room for more")
@@ -242,7 +245,15 @@ class Driver:
         refittable = program.needs_gradient and len(run.space.kind) <= MOST_REFITTED
         slow = verdict.ess < 0.15 * spent and not run.settings.moves
         slow &= program.ahead >= 0 or refittable
-        return slow and to_come > 5 * tuning.evaluations + spent
+        return (slow or self._thinning(verdict) > 0) and to_come > 5 * tuning.evaluations + spent
+
+    def _thinning(self, verdict: Verdict) -> float:
+        """The factor by which the default should thin itself, or 0 if its draws are few enough."""
+        run = self.run
+        per_effective = run.rows.values[..., 0].size / max(verdict.ess, 1.0)
+        is_bulky = per_effective * run.goal.ess * len(run.space.kind) > BULKY_VALUES
+        is_wasteful = per_effective > 3 * DRAWS_WANTED and not run.settings.moves
+        return per_effective / DRAWS_WANTED if is_bulky and is_wasteful else 0.0
 
     def _fill(self, tuning: Tuning, draws: int, capacity: int) -> None:
         """Sample until each chain has `draws` rows. A trace that is too short gets `capacity`."""

@@ -4,6 +4,7 @@ Every point is an independent draw, so this learns more per evaluation than a ch
 of a round can be evaluated at once. It needs a proposal that is roughly right already.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from mhkernels.warmup.scouting import funnel_drivers, scout
 
 EXPLORING_GUARD = 0.2  # the defensive component's weight while a fit is still being learned
 GOOD = 0.75  # efficiency: effective draws per draw
+PROMISING = 0.3  # efficiency, by the second round
 MOST_ROUNDS = 10
 POOLED_ROUNDS = 3
 MOST_SCOUTINGS = 3
@@ -37,8 +39,17 @@ def round_size(d: int, effort: float) -> int:
     return int(min(100 * max(d + 2, 9) * min(effort, 8), MOST_ROUND_VALUES // d))
 
 
-def refine(target: CountedTarget, geometry: Geometry, effort: float, most: float) -> float:
-    """Improve `geometry` with at most `most` points. Return its efficiency, or 0 if too poor."""
+def refine(
+    target: CountedTarget,
+    geometry: Geometry,
+    effort: float,
+    most: float,
+    has_rival: Callable[[], bool] = lambda: False,
+) -> float:
+    """Improve `geometry` with at most `most` points. Return its efficiency, or 0 if too poor.
+
+    If `has_rival()`, another move could serve, and a funnel or a slow start is reason to give up.
+    """
     on, rounds = geometry.dense, list[_Round]()
     count, best, efficiency = round_size(len(on), effort), 0.0, 0.0
     setbacks = 0
@@ -60,6 +71,7 @@ def refine(target: CountedTarget, geometry: Geometry, effort: float, most: float
             if (
                 setbacks > MOST_SETBACKS
                 or len(on) > MOST_FLATTENED
+                or has_rival()
                 or len(on) >= np.isfinite(rounds[-1].log_target).sum()
             ):
                 return 0.0
@@ -67,6 +79,9 @@ def refine(target: CountedTarget, geometry: Geometry, effort: float, most: float
             continue
         efficiency = _efficiency(fitted, rounds[-1])
         geometry.learn(sample)
+        is_hard = number >= 1 and efficiency < PROMISING
+        if (is_hard or len(funnel_drivers(geometry.fitted(on), sample))) and has_rival():
+            return 0.0
         if _scouted(target, geometry, sample):
             best = 0.0
             continue

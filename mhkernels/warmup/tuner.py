@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ DRAWS_PER_EFFECTIVE = 25  # slower chains take several steps in an iteration, to
 EFFECTIVE_SHARE = 0.5  # of the draws that trajectories make, at most
 SLOW = 0.003  # effective draws from one evaluation, which trajectories usually beat
 GRADIENT_COST = 2.5  # evaluations
-MOST_REFITTED = 64  # parameters, for which a proposal is fitted to the draws of trajectories
+MOST_REFITTED = 16  # parameters, for which a proposal is fitted to the draws of trajectories
 LEAST_FOR_GRADIENT = 8  # continuous parameters; fewer are served as well by fitted proposals
 MOST_TURNS = 4096
 SEARCH_STARTS = 12  # among saved draws
@@ -73,6 +74,7 @@ class WarmStart:
     positions: Floats  # (chains, n, d), from the draws it gave up
     attempt: int
     budget: float  # of evaluations
+    thinning: float = 0.0  # by how much its draws should have been thinned, if they were too many
 
 
 Lesson = WarmStart  # its name in pickles of release 0.1.0
@@ -97,6 +99,7 @@ class Tuner:
         self.effort, self.efficiency = 1.0, 0.0
         self._followed_gradients = False  # in an earlier tuning
         self._gave_up_gradient = False
+        self._earlier_turns = 0  # in an iteration, if an earlier tuning kept too many draws
         self._earlier: Floats | None = None  # the draws of an earlier tuning
 
     def tune(self, search: bool, earlier: WarmStart | SavedDraws | None) -> Tuning:
@@ -129,6 +132,8 @@ class Tuner:
         for dynamics in self.geometry.dynamics.values():
             dynamics.frozen = True
         turns = self._turns()
+        if self._earlier_turns and self._followed_gradients == self.default.by_gradient:
+            repeats = max(repeats, self._earlier_turns // len(turns))
         turns = turns * max(1, min(repeats, MOST_TURNS // len(turns)))
         program = pack(turns, target.model.layout.labels, len(target.movable))
         chains = begin(program, pilot.points, target.rng, pilot.tuned)
@@ -232,6 +237,7 @@ class Tuner:
         self.pilot.tuned, self.pilot.points = tuning.chains, tuning.chains.walkers.points
         self.effort = 3.0**warm_start.attempt
         self._followed_gradients = tuning.chains.program.needs_gradient
+        self._earlier_turns = int(len(tuning.chains.program.odds) * warm_start.thinning)
         structure, dense = self._survey()
         modes = [mode for mode in tuning.modes if np.array_equal(mode.on, dense)]
         self._adopt(
@@ -375,12 +381,10 @@ class Tuner:
         try_fitting = (
             whole and ready and not (self.schedule.hamiltonians or self._followed_gradients)
         )
-        fitted = try_fitting and self._refine()
-        # No fit can be trusted to the end of a funnel.
-        unserved = bool(geometry.tails) if fitted else not self._by_terms(geometry.structure)
-        self.default.by_gradient = (unserved or self._followed_gradients) and self._gradient_pays()
-        if fitted and not self.default.by_gradient:
+        if try_fitting and self._refine(self._gradient_pays):
             return
+        unserved = self._followed_gradients or not self._by_terms(geometry.structure)
+        self.default.by_gradient = unserved and self._gradient_pays()
         by_gradient = self.default.by_gradient or self.schedule.hamiltonians
         if by_gradient and self._follow_gradients(self._earlier if informed else None):
             return
@@ -413,16 +417,18 @@ class Tuner:
             draw, mean, sd = self.pilot.positions[0], positions.mean(axis=(0, 1)), self.geometry.sd
             self.default.hierarchy = Hierarchy(structure, self.default.joint, draw, mean, sd)
 
-    def _importance_efficiency(self) -> float:
+    def _importance_efficiency(self, has_rival: Callable[[], bool] = lambda: False) -> float:
         """Refine the fitted proposal by importance sampling, and return its efficiency."""
         target, pilot, spent = self.target, self.pilot, self.target.spent
-        share = importance.refine(target, self.geometry, self.effort, pilot.left * pilot.count / 2)
+        share = importance.refine(
+            target, self.geometry, self.effort, pilot.left * pilot.count / 2, has_rival
+        )
         pilot.left -= math.ceil((target.spent - spent) / pilot.count)
         return share
 
-    def _refine(self) -> bool:
+    def _refine(self, has_rival: Callable[[], bool] = lambda: False) -> bool:
         """Try importance sampling. If it works, chains move to draws from each weighty mode."""
-        geometry, pilot, share = self.geometry, self.pilot, self._importance_efficiency()
+        geometry, pilot, share = self.geometry, self.pilot, self._importance_efficiency(has_rival)
         if share < USABLE or (sample := geometry.sample) is None:
             return False
         start_modes = [] if self.discrete else self._significant()
