@@ -21,9 +21,15 @@ PATIENCE = 4  # iterations without progress
 CLIMB_STRIDES = np.array([0.1, 0.35, 1.0, 3.0])
 POLISH_STRIDES = 2.0 ** np.array([0, 1, 2, 4, 6, -1, -2, -3, -4, -6, -8, -11, -14, -18, -22])
 FLAT_ENOUGH = 0.02  # the squared gradient, along the frame, at which a climb ends
+# The logs of the factors by which a frame's widths may prove wrong.
+SETTLED, FAR_OFF = 0.7, 2.0
+RETREAT = 3.0  # the loss of log mass for which a climb that found no peak goes back
 RESOLVED = 0.01  # the largest error in a curvature of 1 that still gives a standard error
 MOST_STRETCH = 100.0  # of the frame, in one iteration of polishing
 MOST_POLISHING = 300  # iterations
+
+# From the positions and values of some climbs, and the iteration, to which of them can stop.
+Arrived = Callable[[Floats, Floats, int], Bools]
 
 
 def climb(
@@ -31,7 +37,7 @@ def climb(
     starts: Sequence[Iterate],
     widest: Floats,
     differentiate: Differentiator = derivatives.coarse_differences,
-    arrived: Callable[[Floats, Floats, int], Bools] | None = None,
+    arrived: Arrived | None = None,
     avoid_spikes: bool = True,
 ) -> list[Iterate]:
     """Climb from all starts in lockstep, and return the ends, highest first.
@@ -46,7 +52,7 @@ def climb(
     n, _, m = frame.shape
     log_volume = np.zeros(n)  # of each frame, relative to its first
     regular, dropped = np.zeros((2, n), bool)
-    stride, stalls, spikes = np.ones(n), np.zeros(n, int), _SpikeGuard(starts)
+    stride, stalls, spikes = np.ones(n), np.zeros(n, int), SpikeGuard(starts)
     last_step, last_gradient = np.zeros((2, n, m))
     a = np.arange(n)  # the climbs that are still going
     for iteration in itertools.count():
@@ -59,8 +65,8 @@ def climb(
         steepness, misfit = np.einsum("nj,nj->n", gradient, gradient), abs(np.log(widths)).max(1)
         if avoid_spikes:
             log_volume[a] += np.linalg.slogdet(change)[1]
-            volume = log_volume[a] - np.log1p(gradient**2).sum(axis=1) / 2
-            spikes.weigh(a, x, f, frame[a], np.where(misfit > 2.0, np.nan, volume))
+            volume = np.where(misfit > FAR_OFF, np.nan, log_volume[a])
+            spikes.weigh(a, x, f, frame[a], gradient, volume)
 
         extra = np.where(stride[a] == 1, 10.0, 1.0)
         strides = np.column_stack([stride[a, None] * CLIMB_STRIDES, extra])
@@ -76,17 +82,17 @@ def climb(
         growing = widths.max(axis=1) > 7
         idle = (gain < 0.01 + NOISE * abs(f)) & ~growing & (stride[a] * steepness < 1)
         stalls[a] = np.where(gain > 0.1, 0, stalls[a] + idle)
-        settled = peaked & (misfit < 0.7)  # every width was already right to a factor of 2
+        settled = peaked & (misfit < SETTLED)
         regular[a] = settled & (slopes.error < np.inf) & (steepness < 1)
         if arrived is not None:
             dropped[a] = arrived(position[a], value[a], iteration)
         ended = (settled & (steepness < FLAT_ENOUGH)) | (stalls[a] >= PATIENCE)
-        a = a[~(ended | dropped[a] | spikes.lost(6 + m / 4)[a])]
+        a = a[~(ended | dropped[a] | spikes.falling()[a])]
         # Whole Hessians in many dimensions are dear, and need few steps if they work at all.
         most = max(15, min(120, 1200 // m)) if slopes.mixed else 100 + 5 * m
         if not len(a) or iteration + 1 == most:
             break
-    retreat = ~regular & spikes.lost(3)
+    retreat = ~regular & spikes.lost(RETREAT)
     ends = [
         spikes.heaviest[k]
         if retreat[k]
@@ -96,16 +102,18 @@ def climb(
     return sorted(ends, key=lambda end: -end.value)
 
 
-class _SpikeGuard:
+class SpikeGuard:
     """Remembers each climb's point with the most mass around it, by Laplace's approximation."""
 
     def __init__(self, starts: Sequence[Iterate]) -> None:
         self.heaviest = list(starts)
         self._mass, self._most = np.full((2, len(starts)), -np.inf)
 
-    def weigh(self, a: Ints, x: Floats, f: Floats, frame: Floats, log_volume: Floats) -> None:
+    def weigh(
+        self, a: Ints, x: Floats, f: Floats, frame: Floats, gradient: Floats, log_volume: Floats
+    ) -> None:
         """Take in the points of the climbs `a`. A volume of NaN could not be measured."""
-        mass = f + log_volume
+        mass = f + (log_volume - np.log1p(gradient**2).sum(axis=1) / 2)
         self._mass[a] = np.where(np.isnan(mass), self._mass[a], mass)
         for k in np.flatnonzero(mass > self._most[a]):
             self._most[a[k]], self.heaviest[a[k]] = mass[k], Iterate(x[k], float(f[k]), frame[k])
@@ -113,6 +121,10 @@ class _SpikeGuard:
     def lost(self, log_mass: float) -> Bools:
         """Which climbs have lost more than this since their heaviest point."""
         return np.asarray(self._mass < self._most - log_mass)
+
+    def falling(self) -> Bools:
+        """Which climbs have lost so much that they should stop."""
+        return self.lost(6 + self.heaviest[0].frame.shape[1] / 4)
 
 
 def polish(

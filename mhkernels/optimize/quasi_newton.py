@@ -2,11 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
-from mhkernels.support.arrays import Floats
+from mhkernels.support.arrays import Bools, Floats
 
 MEMORY = 10
 MOST_SHORTENINGS = 20
@@ -20,45 +19,71 @@ def _dot(first: Floats, second: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", first, second)[:, None])
 
 
+class Ascent:
+    """Climbs that take their steps in lockstep. `rising` says which gained in the last one.
+
+    `metric` multiplies gradients by a rough covariance, which is 0 for coordinates that are held.
+    No step moves a coordinate by more than its entry in `longest`.
+    """
+
+    def __init__(
+        self, slopes: Slopes, positions: Floats, metric: Callable[[Floats], Floats], longest: Floats
+    ) -> None:
+        self._slopes, self._metric, self._longest = slopes, metric, longest
+        self.positions = positions
+        self.values, self._gradients = slopes(positions)
+        self.rising: Bools = np.ones(len(positions), bool)
+        self._pairs: deque[tuple[Floats, ...]] = deque(maxlen=MEMORY)
+        self._size = 1 / np.sqrt(1 + _dot(self._gradients, metric(self._gradients)))
+
+    def step(self) -> Floats:
+        """Take one step. Return each squared distance to the peak, in widths, as it seemed."""
+        gradients, size, direction = self._gradients, self._size, self._direction()
+        distance = _dot(gradients, direction)[:, 0]
+        direction /= np.maximum(1.0, np.max(abs(direction) / self._longest, axis=1, keepdims=True))
+        moved, self.values, found = _line_search(
+            self._slopes, self.positions, self.values, gradients, direction
+        )
+        step, change = moved - self.positions, gradients - found
+        self.positions, self._gradients, self.rising = moved, found, (step != 0).any(1)
+        curvature, weight = _dot(step, change), _dot(change, self._metric(change))
+        concave = (curvature > 0) & (weight > 0)
+        inverse = np.divide(1, curvature, np.zeros_like(size), where=concave)
+        self._pairs.append((step, change, inverse))
+        otherwise = np.where(self.rising[:, None], 4 * size, size)
+        self._size = np.divide(curvature, weight, otherwise, where=concave)
+        return np.where(concave[:, 0], distance, np.inf)
+
+    def keep(self, going: Bools) -> None:
+        """Drop the other climbs."""
+        self.positions, self.values = self.positions[going], self.values[going]
+        self._gradients, self._size = self._gradients[going], self._size[going]
+        self.rising = self.rising[going]
+        self._pairs = deque((tuple(part[going] for part in pair) for pair in self._pairs), MEMORY)
+
+    def _direction(self) -> Floats:
+        """The two-loop recursion: the gradients times the inverse curvature that steps imply."""
+        direction, shares = self._gradients.copy(), []
+        for step, change, inverse in reversed(self._pairs):
+            shares.append(inverse * _dot(step, direction))
+            direction -= shares[-1] * change
+        direction = self._size * self._metric(direction)
+        for (step, change, inverse), share in zip(self._pairs, reversed(shares), strict=True):
+            direction += (share - inverse * _dot(change, direction)) * step
+        return direction
+
+
 def ascend(
     slopes: Slopes, positions: Floats, scales: Floats, longest: Floats
 ) -> Iterator[tuple[Floats, Floats]]:
     """Yield the positions and their values, at first and after each step, while any still rises.
 
-    `scales` are the coordinates' rough widths, or 0 for those that are held. No step moves a
-    coordinate by more than its entry in `longest`.
+    `scales` are the coordinates' rough widths, or 0 for those that are held.
     """
-    values, gradients = slopes(positions)
-    pairs: deque[tuple[Floats, Floats, Floats]] = deque(maxlen=MEMORY)
-    size = 1 / np.sqrt(1 + _dot(gradients * scales, gradients * scales))
-    rising: Any = np.ones(len(positions), bool)
-    while rising.any():
-        yield positions, values
-        direction = _direction(gradients, pairs, size * scales**2)
-        direction /= np.maximum(1.0, np.max(abs(direction) / longest, axis=1, keepdims=True))
-        moved, values, found = _line_search(slopes, positions, values, gradients, direction)
-        step, change = moved - positions, gradients - found
-        positions, gradients, rising = moved, found, step.any(axis=1)
-        curvature, weight = _dot(step, change), _dot(change * scales, change * scales)
-        concave = (curvature > 0) & (weight > 0)
-        pairs.append((step, change, np.divide(1, curvature, np.zeros_like(size), where=concave)))
-        size = np.divide(
-            curvature, weight, np.where(rising[:, None], 4 * size, size), where=concave
-        )
-
-
-def _direction(
-    gradients: Floats, pairs: deque[tuple[Floats, Floats, Floats]], initial: Floats
-) -> Floats:
-    """The two-loop recursion: the gradients times the inverse curvature that the pairs imply."""
-    direction, shares = gradients.copy(), []
-    for step, change, inverse in reversed(pairs):
-        shares.append(inverse * _dot(step, direction))
-        direction -= shares[-1] * change
-    direction *= initial
-    for (step, change, inverse), share in zip(pairs, reversed(shares), strict=True):
-        direction += (share - inverse * _dot(change, direction)) * step
-    return direction
+    ascent = Ascent(slopes, positions, lambda gradients: gradients * scales**2, longest)
+    while ascent.rising.any():
+        yield ascent.positions, ascent.values
+        ascent.step()
 
 
 def _line_search(

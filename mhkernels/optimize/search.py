@@ -12,13 +12,21 @@ from mhkernels.engine.budget import OutOfBudget
 from mhkernels.kernels.state import FREE, INTEGER, Space
 from mhkernels.optimize.climb import climb
 from mhkernels.optimize.derivatives import Objective, coarse_differences, values_at
+from mhkernels.optimize.gradient_climb import GradientClimber
 from mhkernels.optimize.newton import Iterate, axis_frame, room
+from mhkernels.optimize.quasi_newton import Slopes
 from mhkernels.support.arrays import Bools, Floats, Ints
 from mhkernels.support.covariance import invert, log_determinant, triangular
 from mhkernels.target.parameters.circular import shortest
 
 WIDEST = 1e110  # a frame this wide has found a flat direction
 MOST_FOR_HESSIANS = 5  # dimensions; above it, whole Hessians only finish a climb
+MOST_FOR_DIFFERENCES = 300  # dimensions in which they take over from a gradient that is stuck
+MOST_GRADIENTS = 2000  # for dispersed climbs: a sparse prior has more peaks than could be listed
+MOST_MISSES = 2  # in a round, after which only climbs that are close to a peak are finished
+NECK_PROBES = 64
+NECK_FALL = 10.0  # in log density, beyond twice what is predicted
+BRIEFLY = 3  # Hessians
 MOST_MODES = 24
 MOST_ROUNDS = 8  # of climbs from dispersed points
 SETTLING = 6  # iterations in which a climb chooses its hill
@@ -79,7 +87,10 @@ def random_integers(space: Space, positions: Floats, rng: np.random.Generator) -
 
 
 class Search:
-    """Finds modes over the coordinates `on`, and ranks them by mass, or else `by_height`."""
+    """Finds modes over the coordinates `on`, and ranks them by mass, or else `by_height`.
+
+    With `slopes`, which gives the objective with its gradient, climbs follow that.
+    """
 
     def __init__(
         self,
@@ -88,11 +99,16 @@ class Search:
         on: Ints,
         rng: np.random.Generator,
         by_height: bool = False,
+        *,
+        slopes: Slopes | None = None,
     ) -> None:
         self.objective, self.space, self.on, self.rng = objective, space, on, rng
         self.by_height = by_height
         self.modes: list[Mode] = []
         self._widest = np.where(space.period, space.period / 4, WIDEST)
+        longest = np.minimum(np.where(space.kind == FREE, np.inf, LOG_REACH), self._widest)
+        self._climber = slopes and GradientClimber(slopes, self._widest, longest, not by_height)
+        self._allowance = np.inf  # of gradients, after which no more ends are examined
 
     def run(self, starts: Floats, values: Floats, disperse: bool) -> list[Mode]:
         """The modes reached from the starts and, if `disperse`, from points far from them."""
@@ -102,8 +118,10 @@ class Search:
             steps = np.minimum(self._first_steps(starts[highest[0]]), self._widest[self.on])
             self._climb(starts[highest], values[first][highest], np.diag(steps))
             quiet = 0
+            if self._climber:
+                self._allowance = self._climber.spent + max(MOST_GRADIENTS, 8 * len(self.on))
             for _ in range(MOST_ROUNDS if disperse else 0):
-                if not self.modes or self.modes[0].sd.max() > WIDEST / 1e10:
+                if not self.modes or self.modes[0].sd.max() > WIDEST / 1e10 or self._exhausted():
                     break
                 before = self._peaks()
                 self._climb(*self._dispersed(starts), self.modes[0].factor)
@@ -111,7 +129,13 @@ class Search:
                 quiet = quiet + 1 if self._peaks() <= before else 0
                 if self._peaks() <= 1 or quiet >= 2:
                     break
+            for k, mode in enumerate(self.modes if self._climber and not self.by_height else ()):
+                if mode.regular and self._is_neck(mode):
+                    self.modes[k] = replace(mode, regular=False)
         return self.modes
+
+    def _exhausted(self) -> bool:
+        return self._climber is not None and self._climber.spent > self._allowance
 
     def _peaks(self) -> int:
         """The number of regular modes so far, or 1 if there is none."""
@@ -128,7 +152,8 @@ class Search:
         the distance already climbed.
         """
         best, space, on, rng = self.modes[0], self.space, self.on, self.rng
-        pairs = int(np.clip(30 // len(on), 3, 10))
+        # By gradients, a step costs one evaluation and not two for each coordinate.
+        pairs = int(np.clip((400 if self._climber else 30) // len(on), 3, 10))
         travelled = abs(starts[0] - best.position)[on]
         free_reach = np.maximum(2 * np.maximum(travelled, abs(best.position[on])), 30 * best.sd)
         reach = np.where(space.kind[on] == FREE, free_reach, LOG_REACH)
@@ -161,9 +186,61 @@ class Search:
         """Climb from the positions, all with one frame, and add the ends that are new."""
         frame = axis_frame(positions.shape[1], self.on, factor)
         starts = [Iterate(x, f, frame) for x, f in zip(positions, values, strict=True)]
+        if starts and self._climber:
+            self._climb_by_gradient(self._climber, starts)
+        elif starts:
+            self._climb_by_differences(starts)
+
+    def _climb_by_gradient(self, climber: GradientClimber, starts: list[Iterate]) -> None:
+        dispersed = bool(self.modes)
+        if dispersed or len(starts) > 1:
+            frame = starts[0].frame if dispersed else climber.frame_at(starts[0])
+            positions = np.array([start.position for start in starts])
+            starts = climber.approach(positions, frame, self._arrived if dispersed else None)
+        misses = 0  # climbs that were far from any peak, and then found no new one
+        for start in starts:
+            doubtful = dispersed and not start.regular
+            if self._exhausted() or (self.modes and self._is_known(start, SETTLING)):
+                continue
+            if doubtful and not self.modes[0].regular:
+                # The arms of a funnel are long, and a climb along one need never end.
+                end = None if misses else climber.finish(start, self._arrived, BRIEFLY)[0]
+                if end and (end.regular or end.value > self.modes[0].value - len(self.on) / 2):
+                    self._add(end)
+                misses += not (end and end.regular)
+            elif not doubtful or misses < MOST_MISSES:
+                before = self._peaks()
+                self._finish(climber, start)
+                misses += doubtful and self._peaks() <= before
+
+    def _finish(self, climber: GradientClimber, start: Iterate) -> None:
+        end, stuck = climber.finish(start, self._arrived if self.modes else None)
+        if end and stuck and len(self.on) <= MOST_FOR_DIFFERENCES:
+            # Wide differences get past kinks and along walls, where gradients do not.
+            widths = 1 / np.linalg.norm(invert(triangular(end.frame[self.on])), axis=0)
+            frame = axis_frame(len(end.position), self.on, np.diag(widths))
+            self._climb_by_differences([replace(end, frame=frame)])
+        elif end and not self._is_known(end):
+            self._add(end)
+
+    def _is_neck(self, mode: Mode) -> bool:
+        """Whether most draws from Laplace's approximation lie far lower than it predicts.
+
+        Long steps can pass over the bulk of a funnel, and so never see the mass that they leave.
+        """
+        draws = self.rng.standard_normal((NECK_PROBES, len(self.on)))
+        frame = axis_frame(len(mode.position), self.on, mode.factor)
+        drops = mode.value - values_at(self.objective, mode.position, draws @ frame.T)
+        steep = (drops > NECK_FALL + np.sum(draws**2, axis=1)) & (drops < np.inf)
+        return bool(steep.mean() > 0.5)
+
+    def _is_known(self, end: Iterate, iteration: int = 0) -> bool:
+        return bool(self._arrived(end.position[None], np.array([end.value]), iteration)[0])
+
+    def _climb_by_differences(self, starts: list[Iterate]) -> None:
         hessians = len(self.on) <= MOST_FOR_HESSIANS
-        for end in self._ascend(starts, hessians) if starts else ():
-            if self._arrived(end.position[None], np.array([end.value]))[0]:
+        for end in self._ascend(starts, hessians):
+            if self._is_known(end):
                 continue
             again = not hessians and (end.regular or not self.modes or self.by_height)
             for peak in self._ascend([replace(end, regular=False)], True) if again else [end]:
