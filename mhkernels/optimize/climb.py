@@ -131,12 +131,17 @@ def polish(
     objective: Objective,
     point: Iterate,
     differentiate: Differentiator = derivatives.extrapolated_differences,
+    most: int = MOST_POLISHING,
+    most_flat: int = MOST_POLISHING,
 ) -> Iterate:
-    """Climb on to full precision. The result is `regular` only at a true, smooth peak."""
+    """Climb on to full precision. The result is `regular` only at a true, smooth peak.
+
+    It stops after `most` iterations, or `most_flat` in a row on a level ridge with no curvature.
+    """
     if not point.frame.size:
         return replace(point, regular=True)
-    idle, last_distance = 0, np.inf
-    for _ in range(MOST_POLISHING):
+    idle, flat, last_distance = 0, 0, np.inf
+    for _ in range(most):
         slopes = differentiate(objective, point.position, point.value, point.frame)
         values, vectors, widths = newton.principal_axes(slopes.curvature, MOST_STRETCH)
         frame, gradient, step = newton.full_step(point.frame, vectors * widths, slopes.gradient)
@@ -161,6 +166,8 @@ def polish(
         # A frame that has shrunk to the spacing of the floats is in a spike.
         spacing = ROUNDING * abs(point.position) * frame.any(axis=1)
         sound = np.isfinite(frame).all() and np.all(abs(frame).max(axis=1) >= spacing)
-        if point.regular or idle > PATIENCE or not sound:
+        level = abs(values).min() < 10 * slopes.error < RESOLVED and distance < RESOLVED
+        flat = flat + 1 if level else 0
+        if point.regular or flat >= most_flat or idle > PATIENCE or not sound:
             break
     return point

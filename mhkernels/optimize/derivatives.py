@@ -130,11 +130,15 @@ def _best_steps(estimates: Floats, noise: Floats) -> tuple[Floats, Floats, Float
     return better[best], errors[best], STEPS[best[0]]
 
 
-def _noise(value: float, up: Floats, down: Floats) -> Floats:
-    """The function's noise along each column: what no parabola explains at the shortest steps."""
+def least_noise(value: float, up: Floats, down: Floats) -> float:
+    """The rounding in a value, which is greater if the rises about it show single precision."""
     values = value + np.append(up, down)
     single = np.any(up) and np.all(values == values.astype(np.float32))
-    least = rounding(value) + single * float(np.finfo(np.float32).eps) * abs(value)
+    return float(rounding(value) + single * float(np.finfo(np.float32).eps) * abs(value))
+
+
+def _noise(value: float, up: Floats, down: Floats) -> Floats:
+    """The function's noise along each column: what no parabola explains at the shortest steps."""
     sums = (up + down)[-5:]
     misfits = np.nan_to_num(abs(sums[:-1] / RATIO**2 - sums[1:]), posinf=0.0)
-    return np.asarray(np.maximum(least, misfits.max(axis=0)))
+    return np.asarray(np.maximum(least_noise(value, up, down), misfits.max(axis=0)))

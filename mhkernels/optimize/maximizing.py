@@ -29,6 +29,8 @@ from mhkernels.target.parameters.start import read_start
 CONTENDER = 1.0  # a peak this near the highest may overtake it once both are finished
 MOST_CONTENDERS = 6
 TIE = 1e-7
+# A gradient is compiled for many parameters, and for a few if d^2 times the data's size is large.
+FEW, MANY, MUCH_WORK = 8, 32, 2e7
 
 
 def maximize(
@@ -45,6 +47,7 @@ def maximize(
     timeout: float | None = None,
     terms: bool = False,
     compile: bool | None = None,
+    gradient: Callable[..., Any] | bool | None = None,
     vectorized: bool = False,
     threads: int | None = None,
     pool: Any = None,
@@ -57,7 +60,7 @@ def maximize(
     max(2,000,000, 1,000 d^2).
     """
     limits, seed = Limits(max_evaluations, timeout), checks.seed(seed)
-    density = Density.of(log_density, args, kwargs, terms, compile, vectorized, pool)
+    density = Density.of(log_density, args, kwargs, terms, compile, vectorized, pool, gradient)
     read = read_start(start, names)
     space = read_bounds(bounds, read.layout)
     with Watch(read.layout.describe, limits.deadline):
@@ -123,8 +126,17 @@ def _unfinished(layout: Layout, point: Floats, value: float, stopped: str) -> Ma
     return Maximum(layout, point, np.full((len(point),) * 2, np.nan), value, problems, [], 0, None)
 
 
+def _compiling_pays(model: TargetModel) -> bool:
+    """Whether Hessians by differences would cost more than compiling a gradient does."""
+    code, d = model.evaluator.compiled, len(model.layout.labels)
+    if code is None or model.given_gradient:
+        return False
+    return d >= MANY or (d >= FEW and d**2 * code.data_size > MUCH_WORK)
+
+
 def _attempt(function: UserFunction, seed: int, search: bool) -> Maximum:
     model, surface = function.model, Surface.of(function)
+    function.gradient = model.gradient() if _compiling_pays(model) else model.given_gradient
     first = model.points.values[:, 0].argmax()
     start = Iterate(model.points.position[first], model.points.values[first, 0], np.empty((0, 0)))
     optima = _optima(surface, start, np.random.default_rng(seed), search)
@@ -152,7 +164,7 @@ def _optima(
     def height() -> float:
         return max((s.point.value for s in optima if "spike" not in s.faults), default=-np.inf)
 
-    modes = Search(surface, surface.space, on, rng, by_height=True).run(
+    modes = Search(surface, surface.space, on, rng, by_height=True, slopes=surface.slopes).run(
         starts.position, starts.values[:, 0], search
     )
     for mode in modes:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import linalg, optimize
 
 from mhkernels.optimize.axes import FALL, Axes, negligible, scan
-from mhkernels.optimize.climb import RESOLVED, polish
-from mhkernels.optimize.derivatives import extrapolated_differences, values_at
+from mhkernels.optimize.climb import MOST_POLISHING, RESOLVED, polish
+from mhkernels.optimize.derivatives import values_at
 from mhkernels.optimize.newton import Iterate, axis_frame
 from mhkernels.optimize.surface import Surface
 from mhkernels.support.arrays import Floats, Ints
@@ -16,6 +16,9 @@ from mhkernels.support.arrays import Floats, Ints
 MOST_ROUNDS = 12
 NUDGE = 1e-13  # relative: a change in a coordinate's last digits
 MOST_FOR_DIRECT_SEARCH = 20  # coordinates
+MOST_FOR_SECOND_OPINION = 100  # coordinates in which values alone may find a peak smooth after all
+POLISHED_COLUMNS, LEAST_POLISHING = 6000, 8  # of Hessians by gradients, and iterations in any case
+MOST_FLAT = 3  # iterations; a frame stretched further would follow the rounding in the gradient
 FLAT = 1e-6  # a curvature, in widths along the axes
 INVOLVED = 1e-3  # a coordinate's share of a flat direction
 
@@ -37,7 +40,23 @@ def finish(surface: Surface, point: Iterate, on: Ints, start: Floats) -> Optimum
     A point without a frame gets one from the axes. `start` shows which way a flat ridge was
     climbed.
     """
-    if point.frame.size and (point := polish(surface, point)).regular:
+    optimum = _finish(surface, point, on, start)
+    if "rough" in optimum.faults and surface.slopes and len(on) <= MOST_FOR_SECOND_OPINION:
+        # The fault may be the gradient's, or noise that only long steps average out.
+        point = replace(optimum.point, frame=np.empty((0, 0)))
+        return _finish(replace(surface, by_gradient=False), point, on, start)
+    return optimum
+
+
+def _polish(surface: Surface, point: Iterate) -> Iterate:
+    if not (surface.slopes and point.frame.size):
+        return polish(surface, point)
+    most = int(np.clip(POLISHED_COLUMNS // point.frame.shape[1], LEAST_POLISHING, MOST_POLISHING))
+    return polish(surface, point, lambda _, *place: surface.derivatives(*place), most, MOST_FLAT)
+
+
+def _finish(surface: Surface, point: Iterate, on: Ints, start: Floats) -> Optimum:
+    if point.frame.size and (point := _polish(surface, point)).regular:
         return Optimum(point)
     for _ in range(MOST_ROUNDS):
         before = point.value
@@ -48,6 +67,8 @@ def finish(surface: Surface, point: Iterate, on: Ints, start: Floats) -> Optimum
             return Optimum(replace(point, regular=False), {"spike": spikes})
         if not optimum.faults or point.value <= before + negligible(before):
             return optimum
+        if "rough" in optimum.faults and surface.slopes:
+            break  # gradients only creep along a crease
     return optimum if point.regular else Optimum(point, {"rough": on})
 
 
@@ -72,7 +93,7 @@ def _examine(surface: Surface, point: Iterate, on: Ints, start: Floats) -> Optim
     faults, limit = _read_axes(surface, axes, on)
     free = ~(axes.open | axes.walled).any(axis=1)
     rest, width = on[free], axes.width[free]
-    point = polish(surface, _along_axes(point, rest, width))
+    point = _polish(surface, _along_axes(point, rest, width))
     if not point.regular:
         point, joint = _without_flat_directions(surface, point, rest, start)
         for kind, coordinates in joint.items():
@@ -115,13 +136,13 @@ def _without_flat_directions(
     """
     width = scan(surface, point, on).width
     point = _along_axes(point, on, width)
-    slopes = extrapolated_differences(surface, point.position, point.value, point.frame)
+    slopes = surface.derivatives(point.position, point.value, point.frame)
     values, vectors = np.linalg.eigh(slopes.curvature)
     flat = vectors[:, abs(values) < np.maximum(FLAT, 10 * slopes.error)]
     if slopes.error > RESOLVED or not flat.size or np.linalg.norm(slopes.gradient) > RESOLVED:
         return point, {"rough": on}
     kept = np.sort(linalg.qr(flat.T, pivoting=True)[2][flat.shape[1] :])
-    point = polish(surface, _along_axes(point, on[kept], width[kept]))
+    point = _polish(surface, _along_axes(point, on[kept], width[kept]))
     kind: Kind = "flat"
     for origin in (start, np.zeros(len(start))):
         way = np.zeros(len(start))

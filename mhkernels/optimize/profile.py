@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import optimize, special
@@ -16,6 +17,7 @@ from mhkernels.support.arrays import Floats, Ints
 from mhkernels.target.parameters.circular import rolled
 
 MOST_STEPS = 30
+MOST_FOR_BFGS = 100  # coordinates: SciPy's update of the whole matrix is cubic
 GROWTH = 2.0  # of each step outwards
 HIGHER = 1e-3  # a profile that rises this far above the estimate shows it to be wrong
 
@@ -79,7 +81,7 @@ class _Profile:
             space.stop[below], space.start[above] = i, i + 1
         if space.kind[i] not in (SIMPLEX, PERIODIC):
             space.kind[i], space.low[i], space.high[i] = FREE, -np.inf, np.inf
-        return Surface(self.profiler.function, space, self.order)
+        return Surface(self.profiler.function, space, self.order, by_gradient=self.place == i)
 
     def _frame(self, surface: Surface, position: Floats) -> Floats:
         """Directions of unit width among the other coordinates, given this one."""
@@ -148,19 +150,24 @@ class _Profile:
 
 def _quasi_newton(surface: Surface, point: Iterate) -> Iterate:
     """Climb by SciPy's BFGS, which costs far less than `polish` from a frame nearly right."""
-    m, noise = point.frame.shape[1], rounding(point.value)
+    m, noise, slopes = point.frame.shape[1], rounding(point.value), surface.slopes
     step = 10 * np.cbrt(noise)
     offsets = step * np.vstack([np.zeros(m), np.eye(m), -np.eye(m)])
 
     def fall_and_gradient(z: Floats) -> tuple[float, Floats]:
+        if slopes:
+            (value,), (gradient,) = slopes((point.position + point.frame @ z)[None])
+            return point.value - value, -gradient @ point.frame
         falls = point.value - values_at(surface, point.position, (z + offsets) @ point.frame.T)
         return falls[0], central(falls[1 : m + 1], falls[m + 1 :], step)[0]
 
     tolerance = max(1e-6, 10 * np.sqrt(noise))
-    found = optimize.minimize(
-        fall_and_gradient, np.zeros(m), jac=True, method="BFGS", options={"gtol": tolerance}
-    )
+    how: Any = {"method": "BFGS", "options": {"gtol": tolerance}}
+    if m > MOST_FOR_BFGS:
+        how = {"method": "L-BFGS-B", "options": {"gtol": tolerance, "ftol": 0.0}}
+    found = optimize.minimize(fall_and_gradient, np.zeros(m), jac=True, **how)
     if not found.fun <= 0:
         return point
     position = point.position + point.frame @ found.x
-    return Iterate(position, point.value - found.fun, point.frame, found.success)
+    level = bool(abs(found.jac).max() <= tolerance)
+    return Iterate(position, point.value - found.fun, point.frame, level)

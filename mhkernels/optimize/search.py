@@ -21,7 +21,7 @@ from mhkernels.target.parameters.circular import shortest
 
 WIDEST = 1e110  # a frame this wide has found a flat direction
 MOST_FOR_HESSIANS = 5  # dimensions; above it, whole Hessians only finish a climb
-MOST_FOR_DIFFERENCES = 300  # dimensions in which they take over from a gradient that is stuck
+MOST_FOR_DIFFERENCES = 32  # dimensions; in more, a maximiser examines a stuck climb for less
 MOST_GRADIENTS = 2000  # for dispersed climbs: a sparse prior has more peaks than could be listed
 MOST_MISSES = 2  # in a round, after which only climbs that are close to a peak are finished
 NECK_PROBES = 64
@@ -215,7 +215,7 @@ class Search:
 
     def _finish(self, climber: GradientClimber, start: Iterate) -> None:
         end, stuck = climber.finish(start, self._arrived if self.modes else None)
-        if end and stuck and len(self.on) <= MOST_FOR_DIFFERENCES:
+        if end and stuck and (len(self.on) <= MOST_FOR_DIFFERENCES or not self.by_height):
             # Wide differences get past kinks and along walls, where gradients do not.
             widths = 1 / np.linalg.norm(invert(triangular(end.frame[self.on])), axis=0)
             frame = axis_frame(len(end.position), self.on, np.diag(widths))

@@ -8,11 +8,21 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import mhkernels as mh
+from mhkernels.optimize import maximizing
 
 from . import likelihoods as ll
 
 maximize = partial(mh.maximize, compile=False, seed=1)
+pytestmark = pytest.mark.filterwarnings("ignore::mhkernels.CompileWarning")
 FALL = stats.chi2.ppf(0.95, 1) / 2
+
+
+@pytest.fixture(autouse=True, params=["differences", "gradient"])
+def derivatives(request, monkeypatch):
+    """Each diagnosis is also reached with a compiled gradient, as in a large model."""
+    if request.param == "gradient":
+        monkeypatch.setattr(maximizing, "MANY", 1)
+        monkeypatch.setitem(maximize.keywords, "compile", None)
 
 
 def irregular(cause, *args, **options):
@@ -134,7 +144,7 @@ def test_a_bug_on_the_way_up_reaches_the_user():
 
 def test_a_bug_far_away_is_only_reported():
     with pytest.warns(mh.DensityWarning, match="IndexError"):
-        result = maximize(lambda x: -((x - 2) ** 2) if abs(x) < 9 else [][0], 0.0)
+        result = maximize(lambda x: -((x - 2) ** 2) if abs(x) < 6 else [][0], 0.0)
     assert result.converged
 
 
