@@ -136,7 +136,8 @@ def polish(
 ) -> Iterate:
     """Climb on to full precision. The result is `regular` only at a true, smooth peak.
 
-    It stops after `most` iterations, or `most_flat` in a row on a level ridge with no curvature.
+    It takes `most` iterations at most. A direction that shows no curvature in `most_flat` of them
+    running is stretched no further, and the climb ends once the others are level.
     """
     if not point.frame.size:
         return replace(point, regular=True)
@@ -144,6 +145,9 @@ def polish(
     for _ in range(most):
         slopes = differentiate(objective, point.position, point.value, point.frame)
         values, vectors, widths = newton.principal_axes(slopes.curvature, MOST_STRETCH)
+        unresolved = (abs(values) < 10 * slopes.error) & (slopes.error < RESOLVED)
+        flat = flat + 1 if unresolved.any() else 0
+        widths[unresolved & (flat >= most_flat)] = 1.0
         frame, gradient, step = newton.full_step(point.frame, vectors * widths, slopes.gradient)
         distance = float(np.linalg.norm(gradient))
         # Kantorovich's condition: the peak lies well within the range where the parabola holds.
@@ -166,8 +170,11 @@ def polish(
         # A frame that has shrunk to the spacing of the floats is in a spike.
         spacing = ROUNDING * abs(point.position) * frame.any(axis=1)
         sound = np.isfinite(frame).all() and np.all(abs(frame).max(axis=1) >= spacing)
-        level = abs(values).min() < 10 * slopes.error < RESOLVED and distance < RESOLVED
-        flat = flat + 1 if level else 0
-        if point.regular or flat >= most_flat or idle > PATIENCE or not sound:
+        if (
+            point.regular
+            or (flat >= most_flat and distance < RESOLVED)
+            or idle > PATIENCE
+            or not sound
+        ):
             break
     return point

@@ -19,7 +19,7 @@ from mhkernels.optimize.climb import (
 )
 from mhkernels.optimize.gradient_differences import coarse_hessian
 from mhkernels.optimize.newton import Iterate
-from mhkernels.optimize.quasi_newton import Ascent, Slopes
+from mhkernels.optimize.quasi_newton import QuasiNewton, Slopes
 from mhkernels.support.arrays import Floats
 
 STEPS_RANGE = 15, 60  # with one frame: the dearer a Hessian, the more
@@ -42,7 +42,7 @@ class Survey(NamedTuple):
 class GradientClimber:
     """Climbs by `slopes`, and counts in `spent` the gradients that it takes.
 
-    `widest` and `avoid_spikes` are those of `climb`, and `longest` is that of `Ascent`.
+    `widest` and `avoid_spikes` are those of `climb`, and `longest` is that of `QuasiNewton`.
     """
 
     def __init__(self, slopes: Slopes, widest: Floats, longest: Floats, avoid_spikes: bool) -> None:
@@ -62,7 +62,7 @@ class GradientClimber:
         Those that seem close to a peak are `regular`. A climb is dropped once it has `arrived`,
         which is told the steps of `stage` earlier calls too.
         """
-        ascent = Ascent(self._slopes, positions, lambda g: g @ frame @ frame.T, self._longest)
+        ascent = QuasiNewton(self._slopes, positions, lambda g: g @ frame @ frame.T, self._longest)
         ends, most = [], int(np.clip(frame.shape[1] // 3, *STEPS_RANGE))
         for step in range(1, most + 1):
             close = ascent.step() < CLOSE

@@ -67,7 +67,9 @@ def fine_hessian(slopes: Slopes, position: Floats, value: float, frame: Floats) 
     """
     m, gradient = frame.shape[1], slopes(position[None])[1][0] @ frame
     noise = least_noise(value, *_on_both_sides(slopes, position, frame.T[:4] / 3)[0] - value)
-    h = float(np.clip(np.sqrt(noise / ACCURATE), *FINE_STEPS))
+    widths = abs(frame).max(axis=1)
+    grain = np.max(np.spacing(abs(position)) / widths, where=widths > 0, initial=0.0)
+    h = float(np.clip(max(np.sqrt(noise / ACCURATE), grain / ACCURATE), *FINE_STEPS))
     curvature, errors, reach, off = np.eye(m), np.full(m, np.inf), np.zeros(m), np.arange(m)
     for attempt in range(1 + MOST_SHORTENINGS):
         values, gradients = _on_both_sides(slopes, position, h * frame.T[off])

@@ -19,7 +19,7 @@ def _dot(first: Floats, second: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", first, second)[:, None])
 
 
-class Ascent:
+class QuasiNewton:
     """Climbs that take their steps in lockstep. `rising` says which gained in the last one.
 
     `metric` multiplies gradients by a rough covariance, which is 0 for coordinates that are held.
@@ -80,7 +80,7 @@ def ascend(
 
     `scales` are the coordinates' rough widths, or 0 for those that are held.
     """
-    ascent = Ascent(slopes, positions, lambda gradients: gradients * scales**2, longest)
+    ascent = QuasiNewton(slopes, positions, lambda gradients: gradients * scales**2, longest)
     while ascent.rising.any():
         yield ascent.positions, ascent.values
         ascent.step()

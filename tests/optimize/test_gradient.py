@@ -134,3 +134,24 @@ def test_single_precision():
         seed=1,
     )
     assert_allclose([best.estimate, best.stderr], 1, rtol=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_collinear_logit_is_not_chased_along_its_ridge(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((300, 40))
+    X[:, 1], y = X[:, 2] + X[:, 3], 1.0 * (X[:, 0] + 2 * rng.standard_normal(300) > 0)
+    with pytest.warns(mh.ConvergenceWarning, match=r"flat direction in x\[1\], x\[2\], x\[3\]:"):
+        mh.maximize(ll.logit, np.zeros(40), args=(X, y), seed=1, max_evaluations=100_000)
+
+
+def test_a_peak_that_is_narrow_beside_its_distance_from_zero():
+    mean, sd = np.array([3e-9, 2.45e6, -4e7]), np.array([1e-9, 1e-4, 1e7])
+    best = mh.maximize(
+        lambda x: -0.5 * np.sum(((x - mean) / sd) ** 2),
+        np.ones(3),
+        gradient=lambda x: (mean - x) / sd**2,
+        compile=False,
+        seed=1,
+    )
+    assert_allclose(best.stderr, sd, rtol=1e-4)
