@@ -17,6 +17,7 @@ from mhkernels.target.parameters.constraints import Integer, Ordered, Periodic, 
 
 if TYPE_CHECKING:
     from mhkernels import conjugate, datasets, diagnostics, emcee, models, plots, verify
+    from mhkernels.compiled import compile
     from mhkernels.fit import Fit, last_fit, load
     from mhkernels.moves import (
         Componentwise,
@@ -57,6 +58,7 @@ __all__ = [
     "Simplex",
     "Stretch",
     "Tempering",
+    "compile",
     "conjugate",
     "datasets",
     "diagnostics",
@@ -74,6 +76,7 @@ __all__ = [
 # Names are imported on first use, so that `import mhkernels` is quick.
 _SUBMODULES = {"conjugate", "datasets", "diagnostics", "emcee", "models", "plots", "verify"}
 _HOMES = {
+    "compiled": ["compile"],
     "fit": ["Fit", "last_fit", "load"],
     "optimize.grids": ["grid"],
     "optimize.maximizing": ["maximize"],

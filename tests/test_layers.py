@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 ORDER = [
     *("exceptions", "support", "calling", "compiler", "kernels", "diagnostics", "plots"),
     *("target", "engine", "optimize", "moves", "warmup", "run", "fit", "sampling"),
-    *("datasets", "conjugate", "models", "verify", "emcee", "moved"),
+    *("compiled", "datasets", "conjugate", "models", "verify", "emcee", "moved"),
 ]
 
 
