@@ -24,7 +24,7 @@ from mhkernels.target.compilation import rows_agree
 from mhkernels.target.limits import Limits, default_max_evaluations
 from mhkernels.target.parameters.space import beyond
 from mhkernels.warmup.counted import CountedTarget
-from mhkernels.warmup.tuner import MOST_REFITTED, Tuner, Tuning, WarmStart
+from mhkernels.warmup.tuner import Tuner, Tuning, WarmStart
 
 MOST_ATTEMPTS = 3  # returns to warm-up
 LEAST_CHECKED = 100  # draws in each chain before the first check
@@ -242,9 +242,10 @@ class Driver:
         if verdict.suspect or (verdict.r_hat > 1.2 and spent > tuning.evaluations):
             return True
         to_come = spent * (run.goal.ess / max(verdict.ess, 1.0) - 1)
-        refittable = program.needs_gradient and len(run.space.kind) <= MOST_REFITTED
-        slow = verdict.ess < 0.15 * spent and not run.settings.moves
-        slow &= program.ahead >= 0 or refittable
+        slow = verdict.ess < 0.15 * spent and program.ahead >= 0
+        if program.needs_gradient:  # which is always slow by that measure
+            slow = to_come > self._evaluations_left() / 2
+        slow = slow and not run.settings.moves
         return (slow or self._thinning(verdict) > 0) and to_come > 5 * tuning.evaluations + spent
 
     def _thinning(self, verdict: Verdict) -> float:

@@ -44,6 +44,8 @@ SIGNIFICANT = 0.01  # the weight of a mode that gets a chain of its own
 DRAWS_PER_EFFECTIVE = 25  # slower chains take several steps in an iteration, to save memory
 EFFECTIVE_SHARE = 0.5  # of the draws that trajectories make, at most
 SLOW = 0.003  # effective draws from one evaluation, which trajectories usually beat
+MANY_FOR_DIFFERENCES = 32  # parameters, from which on the search asks for the gradient
+WORK_OF_FITTING = 3e4  # multiplications for each effective draw, about what a fit adds
 GRADIENT_COST = 2.5  # evaluations
 MOST_REFITTED = 16  # parameters, for which a proposal is fitted to the draws of trajectories
 LEAST_FOR_GRADIENT = 8  # continuous parameters; fewer are served as well by fitted proposals
@@ -161,7 +163,9 @@ class Tuner:
         continuous = dense[space.kind[dense] != INTEGER]
         modes = []
         if len(continuous) and target.model.repeatable and not self._by_terms(structure):
-            search = Search(target.log_target, space, continuous, target.rng)
+            exact = len(continuous) >= MANY_FOR_DIFFERENCES or target.model.given_gradient
+            slopes = target.slopes if exact and target.model.gradient() else None
+            search = Search(target.log_target, space, continuous, target.rng, slopes=slopes)
             modes = search.run(*self._search_starts(saved), disperse)
         best = modes[0].position if modes else pilot.positions[0]
         if not (modes or saved) and disperse and len(target.model.start.points) == 1:
@@ -365,6 +369,9 @@ class Tuner:
 
     def _add_fitted_proposal(self) -> None:
         """Put fresh draws between trajectories, if they give more for their cost."""
+        work = self.target.model.require_gradient("this move needs the gradient").work
+        if work * self._cost() < WORK_OF_FITTING * self.efficiency:
+            return
         share = self._importance_efficiency()
         efficiency = share / (2 - share)
         if efficiency > self.efficiency / self._cost():
