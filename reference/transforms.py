@@ -1,12 +1,14 @@
 """Maps from an unconstrained position u to the natural value x, with log |dx / du|.
 
 Each block has `natural(u)`, its inverse `position(x, old)`, `log_jacobian(u)` and `contains(x)`.
+Its `derivatives(u)` are the matrix dx / du and the gradient of the log Jacobian.
 """
 
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import expit, log_expit, logit
 
 
@@ -42,6 +44,13 @@ class Interval:
             return np.sum(u) if self.ends else 0.0
         return np.sum(np.log(self.high - self.low) + log_expit(u) + log_expit(-u))
 
+    def derivatives(self, u):
+        if self.ends == 0:
+            return np.eye(len(u)), np.zeros(len(u))
+        if self.ends == 1:
+            return np.diag(np.exp(u) if self.high == np.inf else -np.exp(u)), np.ones(len(u))
+        return np.diag((self.high - self.low) * expit(u) * expit(-u)), expit(-u) - expit(u)
+
     def contains(self, x):
         return np.all((self.low < x) & (x < self.high))
 
@@ -62,6 +71,9 @@ class Integer:
 
     def log_jacobian(self, u):
         return 0.0
+
+    def derivatives(self, u):
+        return np.zeros((len(u), len(u))), np.zeros(len(u))
 
     def contains(self, x):
         has_a_cell = (x == np.round(x)) & (np.spacing(abs(x)) < 1)
@@ -88,6 +100,9 @@ class Periodic:
 
     def log_jacobian(self, u):
         return 0.0
+
+    def derivatives(self, u):
+        return np.eye(len(u)), np.zeros(len(u))
 
     def contains(self, x):
         return np.all(np.isfinite(x))
@@ -117,6 +132,16 @@ class Ordered:
         intervals = self._intervals(self.natural(u))
         return sum(own.log_jacobian(v) for own, v in zip(intervals, u, strict=True))
 
+    def derivatives(self, u):
+        """Each value depends on its own position, and on the earlier ones through its low end."""
+        rows, gradient = [np.zeros(self.size)], np.zeros(self.size)
+        for own, v, unit in zip(self._intervals(self.natural(u)), u, np.eye(self.size), strict=True):
+            by_low = expit(-v) if own.ends == 2 else 1.0
+            ((slope,),), (growth,) = own.derivatives(np.array([v]))
+            gradient += growth * unit - rows[-1] / (own.high - own.low)
+            rows.append(slope * unit + by_low * rows[-1])
+        return np.array(rows[1:]), gradient
+
     def contains(self, x):
         return np.all(np.diff([self.low, *x, self.high]) > 0)
 
@@ -138,6 +163,12 @@ class Simplex:
     def log_jacobian(self, u):
         """The triangular determinant telescopes to the product of all the entries."""
         return np.sum(np.log(self.natural(u)))
+
+    def derivatives(self, u):
+        """An entry's log is the sum of the logs of its own share and of what earlier ones left."""
+        of_logs = np.diag(expit(-u)) - np.tri(self.size, k=-1) * expit(u)
+        of_logs[:, -1] = 0.0
+        return self.natural(u)[:, None] * of_logs, of_logs.sum(axis=0)
 
     def contains(self, x):
         return np.all(x > 0) and abs(np.sum(x) - 1) <= 1e-9
@@ -187,6 +218,11 @@ class Space:
 
     def log_jacobian(self, u):
         return sum(block.log_jacobian(u[span]) for block, span in self.parts)
+
+    def derivatives(self, u):
+        parts = [block.derivatives(u[span]) for block, span in self.parts]
+        matrices, gradients = zip(*parts, strict=True)
+        return block_diag(*matrices), np.concatenate(gradients)
 
     def contains(self, x):
         return all(block.contains(x[span]) for block, span in self.parts)

@@ -23,10 +23,14 @@ class Point(NamedTuple):
 
 @dataclass
 class Target:
-    """`log_density` takes one flat vector on the natural scale, and never one outside `space`."""
+    """`log_density` takes one flat vector on the natural scale, and never one outside `space`.
+
+    So does its `gradient`, which only a Hamiltonian move needs.
+    """
 
     log_density: Callable
     space: Space
+    gradient: Callable | None = None
     evaluations: int = 0
 
     def at_position(self, u):
@@ -41,6 +45,14 @@ class Target:
         if not self.space.contains(x):
             return Point(old, x, -np.inf, -np.inf)
         return self.at_position(self.space.position(x, old))
+
+    def slope(self, point):
+        """The gradient of `log_target` by the position. The function's counts as 0 unless finite."""
+        natural = np.asarray(self.gradient(point.natural), dtype=float)
+        if not np.isfinite(natural).all():
+            natural = np.zeros(len(natural))
+        matrix, of_log_jacobian = self.space.derivatives(point.position)
+        return natural @ matrix + of_log_jacobian
 
 
 def accepts(log_ratio, rng):
