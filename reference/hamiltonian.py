@@ -12,7 +12,7 @@ from reference.moves import Move, below, move
 from reference.walker import Point
 
 THROUGH, WALL, BLOWN_UP = "through", "wall", "blown up"
-DIVERGED = "diverged"  # an outcome, beside True and False
+DIVERGED = "diverged"  # an outcome beside True and False, which stands until it is read
 
 JITTER = 0.3
 LARGEST_RANGE = 5.0
@@ -23,7 +23,7 @@ class Flight(NamedTuple):
     fate: str
     point: Point
     velocity: np.ndarray
-    heat: float  # minus the log of the factor by which the flow stretched volume
+    heat: float  # minus the log of the map's Jacobian
 
 
 def metric_matrix(scales, directions, variances):
@@ -92,10 +92,12 @@ class Hamiltonian(Move):
         for level in range(1 + self.retries):
             if (end := attempt(start, velocity, level)).fate != BLOWN_UP:
                 break
+        diverged = end.fate == BLOWN_UP or walker.outcomes.get((self, 0)) == DIVERGED
         if end.fate == THROUGH and self.would_return(attempt, end, level):
             accepted = walker.consider(end.point, -end.heat)
         else:
             accepted = walker.consider(start, -np.inf)
-        self.record(walker, 0, accepted)
-        if end.fate == BLOWN_UP:
-            walker.outcomes[self, 0] = DIVERGED
+        # The step is tuned to first tries, and a wall says nothing about it.
+        if level or end.fate != WALL:
+            self.record(walker, 0, accepted and not level)
+        walker.outcomes[self, 0] = DIVERGED if diverged else accepted

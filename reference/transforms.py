@@ -135,7 +135,9 @@ class Ordered:
     def derivatives(self, u):
         """Each value depends on its own position, and on the earlier ones through its low end."""
         rows, gradient = [np.zeros(self.size)], np.zeros(self.size)
-        for own, v, unit in zip(self._intervals(self.natural(u)), u, np.eye(self.size), strict=True):
+        for own, v, unit in zip(
+            self._intervals(self.natural(u)), u, np.eye(self.size), strict=True
+        ):
             by_low = expit(-v) if own.ends == 2 else 1.0
             ((slope,),), (growth,) = own.derivatives(np.array([v]))
             gradient += growth * unit - rows[-1] / (own.high - own.low)

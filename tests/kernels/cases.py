@@ -15,6 +15,7 @@ from mhkernels.target.parameters.start import read_start
 from mhkernels.warmup.fitted.mixture import Mixture
 from mhkernels.warmup.fitted.proposal import Fitted
 from mhkernels.warmup.fitted.warp import IDENTITY, Warp
+from mhkernels.warmup.metric import Metric
 from reference.transforms import Integer, Interval, Ordered, Periodic, Simplex, Space
 
 KINDS = {
@@ -82,6 +83,12 @@ def log_density(x, centre, weights, wall):
     return -np.sum(np.sqrt(1 + z**2)) + 0.3 * np.sum(z) + 0.5 * np.cos(np.sum(z))
 
 
+def gradient(x, centre, weights, wall):
+    """That of `log_density`, between its walls."""
+    z = (x - centre) * weights
+    return weights * (0.3 - z / np.sqrt(1 + z**2) - 0.5 * np.sin(np.sum(z)))
+
+
 def drifting(x, rng):
     """Asymmetric, and at times whole, so that integers move as well."""
     step = rng.normal(0.1, 0.5, len(x))
@@ -104,6 +111,11 @@ class Case:
     def movable(self):
         unused = [span.stop - 1 for block, span in self.space.parts if isinstance(block, Simplex)]
         return np.setdiff1d(np.arange(len(self.centre)), unused)
+
+    @property
+    def continuous(self):
+        blocks = self.space.block_of
+        return np.array([i for i in self.movable if not isinstance(blocks[i], Integer)], int)
 
     def starts(self, count):
         """Distinct points inside the space."""
@@ -190,6 +202,27 @@ def steps(draw, case, kind):
     if has_locals and draw(st.booleans()):
         own |= draw(conditionals(case, on))
     return Step(kind, f"kind {kind}", on, **own)
+
+
+@st.composite
+def trajectories(draw, case):
+    """Short ones, since each step magnifies rounding."""
+    order = draw(st.permutations(case.continuous.tolist()))
+    on = np.array(order[: draw(st.just(len(order)) | st.integers(1, len(order)))])
+    size, rank = len(on), draw(st.integers(0, min(2, len(on))))
+    directions = np.linalg.qr(draw(factors(size)))[0].T[:rank]
+    metric = Metric(draw(table(size, 0.3, 1.5)), directions, draw(table(rank, 0.1, 3)))
+    return Step(
+        state.HAMILTONIAN,
+        "trajectory",
+        on,
+        scale=draw(numbers(0.1, 2)),
+        acceptance=draw(st.sampled_from([0.8, 0.0])),
+        limit=draw(st.sampled_from([2.0, 4.0])),
+        setting=draw(numbers(1, 2.5)),
+        metric=metric.table(on, len(case.centre)),
+        retries=draw(st.integers(0, 2)),
+    )
 
 
 def build_model(density, start, bounds=None):

@@ -1,5 +1,6 @@
-"""The three classic slips, built into the twin to show that the checks catch them."""
+"""The classic slips, built into the twin to show that the checks catch them."""
 
+from reference.hamiltonian import Hamiltonian
 from reference.transforms import Space
 from reference.walker import Walker
 
@@ -28,4 +29,21 @@ FAULTS = {
     "dropped Hastings term": (Space, NoHastings),
     "dropped Jacobian": (NoJacobian, Walker),
     "stale cached density": (Space, StaleDensity),
+}
+
+
+class NoHeat(Hamiltonian):
+    def fly(self, *args):
+        return super().fly(*args)._replace(heat=0.0)
+
+
+class NoWayBack(Hamiltonian):
+    def would_return(self, attempt, end, level):
+        return True
+
+
+TRAJECTORY_FAULTS = {
+    "dropped heat": (Space, NoHeat),
+    "way back not checked": (Space, NoWayBack),
+    "dropped Jacobian": (NoJacobian, Hamiltonian),
 }

@@ -67,9 +67,9 @@ def replay(case, turns, *, gain=0.0, thin=1, compile=False, twin=(Space, Walker)
 
 
 def test_every_kind_of_kernel_is_replayed():
-    """The fitted sweep is in test_colours.py."""
-    kinds = [*KINDS.values(), state.SWAP, state.FITTED_SWEEP]
-    assert sorted(kinds) == list(range(state.FITTED_SWEEP + 1))
+    """The fitted sweep is in test_colours.py, and trajectories in test_trajectories.py."""
+    kinds = [*KINDS.values(), state.SWAP, state.FITTED_SWEEP, state.HAMILTONIAN]
+    assert sorted(kinds) == list(range(state.HAMILTONIAN + 1))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -6,7 +6,7 @@ import numpy as np
 
 import mhkernels as mh
 from mhkernels.kernels import state
-from reference import colours, mixture, moves, sampler, transforms
+from reference import colours, hamiltonian, mixture, moves, sampler, transforms
 from reference.walker import Walker
 
 
@@ -60,6 +60,11 @@ def _coloured(step, terms, common):
     return (colours.ColouredSweep if gaussian else colours.ColouredBactrianSweep)(**common)
 
 
+def _metric_matrix(step):
+    scales = step.metric[0, step.on]
+    return hamiltonian.metric_matrix(scales, step.metric[1:, step.on] / scales, step.metric[1:, -1])
+
+
 def twin_of(step, gain=0.0, proposals=(), terms=None):
     common = {name: getattr(step, name) for name in ("on", "scale", "acceptance", "limit")}
     common["gain"] = gain
@@ -90,6 +95,9 @@ def twin_of(step, gain=0.0, proposals=(), terms=None):
             return moves.GaussianSweep(**common)
         case state.BACTRIAN_SWEEP:
             return moves.BactrianSweep(**common)
+        case state.HAMILTONIAN:
+            own = {"steps": step.setting, "matrix": _metric_matrix(step), "retries": step.retries}
+            return hamiltonian.Hamiltonian(**own, **common)
         case state.SWAP:
             return moves.Swap(ladder=step.ladder, **common)
     raise NotImplementedError(f"the kernel of kind {step.kind} has no twin")
@@ -122,6 +130,7 @@ class Twin:
 
     def _flags(self, walker):
         codes = {None: state.UNTRIED, False: state.REJECTED, True: state.ACCEPTED}
+        codes[hamiltonian.DIVERGED] = state.DIVERGED
         rows = [(move, k) for move in self.moves for k in range(len(walker.scales[move]))]
         return [codes[walker.outcomes.pop(row, None)] for row in rows]
 
