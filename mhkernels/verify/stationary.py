@@ -59,6 +59,7 @@ def invariance(
     false_alarm: float = FALSE_ALARM,
     terms: bool = False,
     compile: bool | None = None,
+    gradient: Callable[..., Any] | bool | None = None,
     vectorized: bool = False,
 ) -> Report:
     """Whether `move` leaves the distribution of `log_density` unchanged, and moves at all.
@@ -88,7 +89,7 @@ def invariance(
     checks.count("the number of exact draws", count, 3 * tuners)
     spare, rest = np.split(rng.permutation(start.points), [tuners])
     before, control = np.array_split(rest, 2)
-    density = Density.of(log_density, args, kwargs, terms, compile, vectorized)
+    density = Density.of(log_density, args, kwargs, terms, compile, vectorized, gradient=gradient)
     with (watch := Watch(start.layout.describe)):
         loaded = load_job(Job(density, moves), start._replace(points=spare), space)
     stepper, problems = Stepper(loaded.model.evaluator, 1, loaded.proposers), []
