@@ -29,6 +29,12 @@ def _is_finite(row: Floats, count: int) -> bool:
 
 
 @subroutine
+def _fill(target: Target, natural: Floats, rows: Floats, first: int, last: int) -> bool:
+    """`evaluate`, compiled once for its three callers."""
+    return evaluate(target, natural, rows, first, last)
+
+
+@subroutine
 def differentiate(
     target: Target, by: Differentiator, points: Points, rows: Floats, first: int, last: int
 ) -> bool:
@@ -45,11 +51,17 @@ def differentiate(
             target.tally[0] += done
             if not done:
                 rows[k, 0] = np.nan
-    if not by.target.compiled and not evaluate(by.target, natural, rows, first, last):
+    if not by.gives_values:  # A user's gradient need not work where the density is zero.
+        if not _fill(target, natural, values, first, last):
+            return False
+        for k in range(first, last):
+            if not values[k, 0] > -INF:
+                rows[k, 0] = -INF
+    if not by.target.compiled and not _fill(by.target, natural, rows, first, last):
         return False
     wanted = False
     for k in range(first, last):
-        if values[k, 0] != PENDING:
+        if by.gives_values and values[k, 0] != PENDING:
             continue
         if not _is_finite(rows[k], width):
             for i in range(width):
@@ -57,7 +69,7 @@ def differentiate(
         elif by.gives_values:
             values[k, 0] = rows[k, 0]
         wanted |= values[k, 0] == PENDING
-    if wanted and not evaluate(target, natural, values, first, last):
+    if wanted and not _fill(target, natural, values, first, last):
         return False
     for k in range(first, last):
         rows[k, 0] = values[k, 0]

@@ -18,6 +18,18 @@ from mhkernels.target.evaluator import CompiledCode, Evaluator
 WORK_PER_PARAMETER, PYTHON_WORK = 20, 200_000
 
 
+class _GradientEvaluator(Evaluator):
+    """A bug in a user's gradient is forgiven only where one in the `density` would be."""
+
+    def __init__(self, density: Evaluator, backend: PythonBackend, code: CompiledCode | None):
+        super().__init__(density.layout, backend, code, density.watch)
+        self._density = density
+
+    def _forgives(self, point: Floats) -> bool:
+        # After an error in a compiled gradient the density is asked, and raises its own.
+        return self.ignores_errors and (bool(self.compiled) or self._density._forgives(point))
+
+
 class Gradient:
     """Gives kernels their `Differentiator`: compiled `code`, or else what `backend` evaluates.
 
@@ -28,7 +40,7 @@ class Gradient:
         self, density: Evaluator, code: CompiledCode | None, backend: PythonBackend | None
     ) -> None:
         self._density, self._code = density, code
-        self._own = backend and Evaluator(density.layout, backend, code, density.watch)
+        self._own = backend and _GradientEvaluator(density, backend, code)
 
     @property
     def is_compiled(self) -> bool:
@@ -46,7 +58,7 @@ class Gradient:
         return WORK_PER_PARAMETER * d + (self._code.data_size if self._code else PYTHON_WORK)
 
     def differentiator(self, thread: int, strict: bool = False) -> Differentiator:
-        """Unless `strict`, an error in the gradient only leaves that point without one."""
+        """An error that is forgiven leaves its point without a gradient. If `strict`, no bug is."""
         if self._own:
             self._own.ignores_errors = not strict
             return Differentiator(self._own.target(thread), int(self.is_compiled))
