@@ -21,7 +21,9 @@ def iterate(target, walkers, turns, schedule):
             moves[choose(schedule, weights)].apply(target, walkers)
 
 
-def sample(log_density, start, moves, *, space=None, draws=1000, warmup=0, seed=None):
+def sample(
+    log_density, start, moves, *, space=None, gradient=None, draws=1000, warmup=0, seed=None
+):
     """Draws of shape (chains, draws, d), on the natural scale.
 
     `log_density` takes one flat vector, `start` is such a vector or has one for each chain, and
@@ -35,7 +37,7 @@ def sample(log_density, start, moves, *, space=None, draws=1000, warmup=0, seed=
     moves, starts = moves_of(turns), np.atleast_2d(np.asarray(start, dtype=float))
     d = starts.shape[1]
     ladder = next((move.ladder for move in moves if isinstance(move, Swap)), [1.0])
-    target = Target(log_density, space or Space([Interval(size=d)]))
+    target = Target(log_density, space or Space([Interval(size=d)]), gradient)
     schedule = np.random.Generator(np.random.SFC64(seed))
     walkers = [
         Walker(

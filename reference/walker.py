@@ -47,7 +47,7 @@ class Target:
         return self.at_position(self.space.position(x, old))
 
     def slope(self, point):
-        """The gradient of `log_target` by the position. The function's counts as 0 unless finite."""
+        """The gradient of `log_target` by the position. The function's is 0 unless finite."""
         natural = np.asarray(self.gradient(point.natural), dtype=float)
         if not np.isfinite(natural).all():
             natural = np.zeros(len(natural))
