@@ -10,6 +10,7 @@ from mhkernels.support.arrays import Floats
 from mhkernels.target.model import TargetModel
 
 MOST_BATCH_VALUES = 2**21  # bounds the memory of a batch whose rows hold many terms
+RETRY_MARGIN = 32  # times their planned cost, which trajectories are allowed for in one go
 
 
 class OutOfBudget(Exception):

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from mhkernels.engine.blas import BLAS
+from mhkernels.engine.budget import RETRY_MARGIN
 from mhkernels.engine.chains import blank_trace, each, trace_bytes
 from mhkernels.engine.stepper import Stepper
 from mhkernels.run import retuning
@@ -31,7 +32,6 @@ LEAST_CHECKED = 100  # draws in each chain before the first check
 MOST_GROWTH, STEADY_GROWTH = 4.0, 1.3  # of the chains' length, from one check to the next
 OPEN_ENDED_BYTES = 4 * 2**30  # a run to an ESS stops when its draws fill this
 BULKY_VALUES, DRAWS_WANTED = 2**23, 6  # in all; and draws for each effective one, in such a run
-RETRY_MARGIN = 32  # times its planned cost, which a chunk of trajectories may take
 TRAJECTORY_ALLOWANCE = 5
 CONFIRMED = 3  # draws that are compared with plain Python
 

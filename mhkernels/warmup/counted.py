@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from mhkernels.engine.budget import MOST_BATCH_VALUES, BudgetedTarget
+from mhkernels.engine.budget import MOST_BATCH_VALUES, RETRY_MARGIN, BudgetedTarget, OutOfBudget
 from mhkernels.engine.chains import Chains, begin, blank_trace
 from mhkernels.engine.program import Turn, pack
 from mhkernels.engine.stepper import Stepper
@@ -119,11 +119,28 @@ class CountedTarget(BudgetedTarget):
             trace.draws[:], trace.values[:] = 0.0, 0.0
             self._journal.append(window := Window(key, chains, trace))
         self.stepper.check_fits(window.chains, window.trace, length // thin)
-        self.stepper.advance(self.space, window.chains, window.trace, length, thin, natural=False)
-        if program.needs_gradient:  # Retries cost more than was planned.
-            planned = program.cost * chains.count * length
-            self.spent += max(0.0, window.chains.walkers.effort[:, STEPS].sum() - planned)
+        if program.needs_gradient:
+            self._advance_within_budget(window, length, thin)
+        else:
+            self.stepper.advance(self.space, window.chains, window.trace, length, thin, False)
         return window
+
+    def _advance_within_budget(self, window: Window, length: int, thin: int) -> None:
+        """Run trajectories, whose retries may cost far more than was charged for them."""
+        chains = window.chains
+        each = chains.program.cost * chains.count
+        charged, left = each * length, self.budget - self.spent + each * length
+        while True:
+            made = float(chains.walkers.effort[:, STEPS].sum())
+            if chains.iteration == length or made >= left:
+                break
+            more = int(min(length, max(1, (left - made) / (RETRY_MARGIN * each))))
+            until = min(length, chains.iteration + more)
+            self.stepper.advance(self.space, chains, window.trace, until, thin, False)
+        self.spent += max(0.0, made - charged)
+        if chains.iteration < length:
+            self.curtailed = True
+            raise OutOfBudget
 
     def _evaluate(self, points: Points, columns: int) -> None:
         key = zlib.crc32(points.position.data)

@@ -9,7 +9,7 @@ import numpy as np
 
 from mhkernels import diagnostics
 from mhkernels.engine.program import Step
-from mhkernels.kernels.hamiltonian import MOST_RETRIES
+from mhkernels.kernels.hamiltonian import MOST_RETRIES, RETRIED
 from mhkernels.kernels.state import ACCEPTED, DIVERGED, FREE, HAMILTONIAN
 from mhkernels.optimize.quasi_newton import ascend
 from mhkernels.support.arrays import Floats, Ints
@@ -19,7 +19,7 @@ from mhkernels.warmup.metric import Metric, fitted_metric, fitted_scales
 from mhkernels.warmup.pilot import PilotChains
 
 ACCEPTANCE = 0.83
-LARGEST_STEP = 4.0
+TINY_STEP, USUAL_STEP, LARGEST_STEP = 0.025, 0.3, 4.0
 LEAST_DURATION = 2.0  # about the best for a normal
 MOST_STEPS = 500  # in an average trajectory
 ARRIVAL_STEPS, ARRIVAL_WINDOW, MOST_ARRIVAL_WINDOWS = 12, 10, 60
@@ -42,8 +42,9 @@ class Dynamics:
     on: Ints
     metric: Metric
     label: str
-    step: float = 0.3
+    step: float = USUAL_STEP
     duration: float = 2.5  # of an average trajectory
+    acceptance: float = ACCEPTANCE  # the rate that tuning aims at
     arriving: bool = True  # until then, trajectories are short and none is retried
     frozen: bool = False
 
@@ -58,7 +59,7 @@ class Dynamics:
             self.label,
             self.on,
             self.step,
-            acceptance=0.0 if self.frozen else ACCEPTANCE,
+            acceptance=0.0 if self.frozen else self.acceptance,
             limit=LARGEST_STEP,
             setting=float(steps),
             metric=self.metric.table(self.on, d),
@@ -81,7 +82,7 @@ class DynamicsTuner:
     target: CountedTarget
     pilot: PilotChains
     moves: Sequence[Dynamics]
-    run: Callable[[int, float], Window | None]
+    run: Callable[[int, float | None], Window | None]
     history: list[Observed] = field(default_factory=list)
     efficiency: float = 0.0  # effective draws from one iteration of one chain, at most
     chains_agree: bool = False
@@ -144,15 +145,18 @@ class DynamicsTuner:
         """
         for move in self.moves:
             move.arriving = False
-        self._window(WINDOW // 2, 0.3)
+        for _ in range(2):
+            self._window(WINDOW // 4, 0.4)
         self._fit_metrics()
         self._window(WINDOW // 4, 0.4)
+        self._allow_for_jumps()
         for number in range(1, 1 + int(MOST_ROUNDS * effort)):
             if not self._try_durations(patient):
                 break
             self.history = self.history[-(2 + number) :]
             self._fit_metrics()
             self._window(WINDOW // 4, 0.3)
+            self._allow_for_jumps()
             found = diagnostics.screen(self.positions[..., self.moves[0].on])
             self.chains_agree = bool(np.all(found.r_hat < AGREEMENT))
             if number >= LEAST_ROUNDS and np.all(found.ess_bulk > ENOUGH_ESS * effort):
@@ -185,6 +189,24 @@ class DynamicsTuner:
         if window.trace.draws.shape[1] < length:
             return None
         return self._remember(window.trace.draws, window.trace.values[..., 0])
+
+    def _allow_for_jumps(self) -> None:
+        """Aim lower if a step has become tiny, and a far longer one is accepted almost as often.
+
+        Jumps in the density reject trajectories whatever their step.
+        """
+        for move in (move for move in self.moves if move.step < TINY_STEP):
+            tiny, move.step, move.frozen = move.step, USUAL_STEP, True
+            if trial := self.run(WINDOW // 2, None):
+                row, walkers = trial.chains.program.labels.index(move.label), trial.chains.walkers
+                shares = walkers.counts[:, row].mean(axis=0) / trial.chains.iteration
+                rescued = (
+                    walkers.effort[:, RETRIED].mean() / trial.chains.iteration - shares[DIVERGED]
+                )
+                if (rate := shares[ACCEPTED] - rescued) > 0.1:
+                    move.acceptance, tiny = min(move.acceptance, 0.8 * rate), USUAL_STEP
+                    self.run(1, 0.0)  # Later windows take their steps from this one.
+            move.step, move.frozen = tiny, False
 
     def _remember(self, positions: Floats, log_density: Floats) -> Observed:
         gradients = self.target.slopes(positions.reshape(-1, positions.shape[2]))[1]

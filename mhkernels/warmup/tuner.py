@@ -286,7 +286,7 @@ class Tuner:
         rest = self.default.exploring() if exploring else self.default.final()
         return self.schedule.turns(self.geometry) + rest
 
-    def _run(self, turns: list[Turn], length: float, gain: float) -> Window | None:
+    def _run(self, turns: list[Turn], length: float, gain: float | None) -> Window | None:
         """Run a window, then mend the ladder and the structure from what it showed."""
         window, geometry = self.pilot.run(turns, length, gain), self.geometry
         if window and gain and self.schedule.rungs > 1:
