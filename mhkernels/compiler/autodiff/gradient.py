@@ -13,15 +13,14 @@ from mhkernels.compiler.ir.nodes import (
     Buffer,
     Constant,
     Exit,
-    Foreign,
     Local,
     Op,
     Procedure,
+    Reversal,
     Value,
 )
 from mhkernels.compiler.ir.simplify import simplify
 from mhkernels.compiler.ir.structure import predecessors, restructure
-from mhkernels.exceptions import CompileError
 
 # Stands in for a partial derivative that is not finite. It is often that of a value which is not
 # used, as under `np.where`, and 0 times this is 0.
@@ -48,13 +47,17 @@ def differentiate(procedure: Procedure, dimension: int) -> None:
     came_from = _note_paths(procedure)
     scopes, forward, builder = Scopes(procedure), procedure.blocks[:], ProcedureBuilder(procedure)
 
+    shadows = {point: row}
+    for op in procedure.walk():
+        shadows |= op.subject.shadows if isinstance(op.subject, Reversal) else {}
+
     # Undoing a store can make the reverse pass read more, and so call for more to be undone.
     overwritten: dict[Op, Op] = {}
     words, count = procedure.words, -1
     while count != len(overwritten):
         count, procedure.blocks, procedure.words = len(overwritten), forward[:], words
         reverse = Reverse(builder, scopes, carriers, partials, overwritten)
-        reverse.shadows[point] = row
+        reverse.shadows |= shadows
         builder.block = start = builder.new_block()
         first = _reverse_blocks(builder, reverse, forward, came_from)[end]
         overwritten |= _clobbering(forward, scopes, reverse.reloaded, overwritten)
@@ -102,9 +105,7 @@ def _linearise(procedure: Procedure, carriers: set[object]) -> Partials:
         ops, block.ops, builder = block.ops, [], Builder(block)
         for op in ops:
             builder.append(op)
-            if op in carriers and isinstance(op.subject, Foreign):
-                raise CompileError(f"{op.subject.name} has no derivative")
-            if op in carriers and op.name not in ("get", "load", "select"):
+            if op in carriers and op.name not in ("get", "load", "select", "foreign"):
                 partials[op] = [
                     (operand, _finite(builder, partial_derivative(builder, op, number)))
                     for number, operand in enumerate(op.operands)
@@ -157,12 +158,12 @@ def _reverse_blocks(
 
 
 def _clobbering(
-    forward: list[Block], scopes: Scopes, reloaded: list[Op], found: Container[Op]
+    forward: list[Block], scopes: Scopes, reloaded: list[tuple[Op, object]], found: Container[Op]
 ) -> dict[Op, Op]:
     """Further stores that may overwrite what is read again, each with a load of the old value."""
     loads: dict[object, list[Op]] = {}
-    for load in reloaded:
-        loads.setdefault(load.subject, []).append(load)
+    for load, buffer in reloaded:
+        loads.setdefault(buffer, []).append(load)
     return {
         op: Op("load", op.operands[1].type, op.operands[:1], op.subject)
         for block in forward
@@ -185,7 +186,7 @@ def _record(
             if scope.block is forward[0]:
                 for counter in (*sizes.values(), *(tape.filled for tape in reverse.tapes.values())):
                     builder.set(counter, ZERO)
-            for op in ops:
+            for op in (op for op in ops if op.name != "reversal"):
                 scope.block.ops += [overwritten[op]] if op in overwritten else before.get(op, [])
                 builder.append(op)
                 if op.name == "reserve" and isinstance(op.subject, Buffer) and op.subject in sizes:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from mhkernels.compiler.autodiff.scopes import Scope, Scopes
 from mhkernels.compiler.autodiff.tape import Tape
 from mhkernels.compiler.ir.builder import ZERO, ProcedureBuilder, integer
-from mhkernels.compiler.ir.nodes import Block, Buffer, Constant, Local, Op, Value
+from mhkernels.compiler.ir.nodes import Block, Buffer, Constant, Local, Op, Reversal, Value
 from mhkernels.compiler.ir.operations import SIGNATURES
 
 NOTHING, ONE = Constant.of(0.0, "f"), Constant.of(1.0, "f")
@@ -51,7 +51,7 @@ class Reverse:
         overwritten: Mapping[Op, Op],
     ) -> None:
         self.tapes = {scope: Tape(scope, builder) for scope in scopes.of_block.values()}
-        self.reloaded: list[Op] = []
+        self.reloaded: list[tuple[Op, object]] = []  # who reads which buffer again
         # The adjoints of variables, of values that are used beyond their scope, and of buffers.
         self.totals: dict[object, Local] = {}
         self.shadows: dict[Buffer, Buffer] = {}
@@ -64,10 +64,7 @@ class Reverse:
     def shadow(self, buffer: object) -> Buffer:
         assert isinstance(buffer, Buffer)
         if buffer not in self.shadows:
-            on_stack = Buffer("f", "stack", buffer.extent)
-            self.shadows[buffer] = (
-                on_stack if buffer.home == "stack" else self._builder.scratch("f")
-            )
+            self.shadows[buffer] = self._builder.shadow_of(buffer)
         return self.shadows[buffer]
 
     def of_block(self, block: Block, into: Block, outer: Visit | None = None) -> Visit:
@@ -94,7 +91,7 @@ class Reverse:
         if not scope.repeats:
             return self.tapes[scope].recall(op, ZERO)
         if scope is visit.scope and depth < DEEPEST and self._is_cheap(op, visit, position):
-            self.reloaded += [op] * (op.name == "load")
+            self.reloaded += [(op, op.subject)] * (op.name == "load")
             operands = {each: self.value(each, visit, depth + 1) for each in op.operands}
             return self._builder.copy(op, operands)
         return self.tapes[visit.scope].recall(op, visit.entry)
@@ -114,14 +111,19 @@ class Reverse:
             visit.position = position
             if op.body and any(map(self._matters, op.body.walk())):
                 (self._loop if op.name == "loop" else self._if)(op, op.body, visit)
+            elif isinstance(op.subject, Reversal) and self._matters(op):
+                self._builder.block.ops += op.subject.block.ops
+                self.reloaded += [(op, buffer) for buffer in op.subject.reads]
             elif op.name in ("set", "store"):
                 self._write(op, visit)
-            elif op in self._active and (adjoint := self._adjoint(op, visit)):
+            elif op in self._active and op.type and (adjoint := self._adjoint(op, visit)):
                 self._read(op, adjoint, visit)
         for value, adjoint in visit.adjoints.items():
             self._add_to(self.total(value), adjoint)
 
     def _matters(self, op: Op) -> bool:
+        if isinstance(op.subject, Reversal):
+            return not self._active.isdisjoint(op.subject.shadows)
         return op in self._active or op.subject in self._active or op in self._overwritten
 
     def _sum(self, first: Value | None, second: Value) -> Value:

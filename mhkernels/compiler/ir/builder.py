@@ -186,3 +186,7 @@ class ProcedureBuilder(Builder):
 
     def scratch(self, element: Element) -> Buffer:
         return Buffer(element, "scratch", self.new_words(SCRATCH_WORDS))
+
+    def shadow_of(self, buffer: Buffer) -> Buffer:
+        """A buffer of floats to go beside another. One in scratch memory has yet to be reserved."""
+        return Buffer("f", "stack", buffer.extent) if buffer.home == "stack" else self.scratch("f")

@@ -132,7 +132,16 @@ class Function:
     result: Value
 
 
-Subject: TypeAlias = Local | Buffer | Function | External | Foreign | int | None
+@dataclass(frozen=True, eq=False)
+class Reversal:
+    """The reverse of the foreign calls before it. Its block runs only in a reverse pass."""
+
+    block: Block
+    shadows: dict[Buffer, Buffer]  # where it expects the derivatives by these buffers
+    reads: tuple[Buffer, ...]  # which must be as those calls left them
+
+
+Subject: TypeAlias = Local | Buffer | Function | External | Foreign | Reversal | int | None
 
 
 class Recursion(NamedTuple):

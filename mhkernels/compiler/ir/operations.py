@@ -11,6 +11,7 @@ Besides the arithmetic in `SIGNATURES`, there are these:
     call floats...           a `Function` or an `External`
     call_if rare, usual, floats...     an `External` where `rare` holds, and otherwise `usual`
     foreign address, ...     a `Foreign` routine
+    reversal                 a `Reversal`, which differentiation takes out
     guard condition          hand the point back unless it holds
     if condition             run the body if it holds
     loop start, stop         run the body for each index, for which the operation itself stands

@@ -99,6 +99,10 @@ MATRIX = """K = x[0] * np.exp(-np.subtract.outer(t, t) ** 2 / x[1]) + x[2] * np.
 y = Y[: len(t)]
 """
 ALGEBRA = [
+    "return np.sum(linalg.solve_triangular(K + np.tri(len(t)), K * y, lower=True) ** 2)",
+    "return np.sum(np.sin(K[:, ::-1] @ np.hstack([K, K[:, :3] * x[0]]) / 9))",
+    "A = K / 9 + 3 * np.eye(len(t))[::-1]\nfor _ in range(9): y = y + linalg.solve(A, y); "
+    "A = A + np.outer(y, y) / 300\nreturn y.sum() + np.linalg.slogdet(A)[1]",
     "return np.sum(np.linalg.cholesky(K) @ y)",
     "return y @ np.linalg.solve(K + np.tri(len(t)) * x[0], y * x[1])",
     "return np.linalg.slogdet(K + np.tri(len(t)) * x[0])[1]",
