@@ -24,6 +24,7 @@ LEAST_DURATION = 2.0  # about the best for a normal
 MOST_STEPS = 500  # in an average trajectory
 ARRIVAL_STEPS, ARRIVAL_WINDOW, MOST_ARRIVAL_WINDOWS = 12, 10, 60
 FAR = 20  # a rise in log density, for each parameter, that shows chains to be far from their goal
+PROBES = 5
 MOST_CLIMB, PATIENCE = 300, 8  # steps in all, and without such a rise
 WINDOW = LEAST_WINDOW_DRAWS  # iterations, so that no window is thinned
 LEAST_ROUNDS, MOST_ROUNDS = 2, 8
@@ -91,13 +92,10 @@ class DynamicsTuner:
     def arrive(self) -> None:
         """Run until the log density stops rising, with scales that follow the chains."""
         d, level, calm, far = self.target.dimension, -np.inf, 0, True
-        for number in range(MOST_ARRIVAL_WINDOWS):
-            if (far and self._climb()) or not number:
-                steepness = abs(self.target.slopes(self.pilot.positions)[1]).mean(axis=0)
-                for move in self.moves:
-                    widest = move.metric.scales if not number else np.inf
-                    scales = np.minimum(widest, 1 / np.sqrt(steepness[move.on]))
-                    move.metric = Metric.diagonal(np.where(scales < np.inf, scales, 1.0))
+        self._probe_scales()
+        for _ in range(MOST_ARRIVAL_WINDOWS):
+            if far and self._climb():
+                self._probe_scales()
             if (seen := self._window(ARRIVAL_WINDOW, 1.0)) is None:
                 break
             far = float(np.max(seen.log_density[:, -1] - seen.log_density[:, 0])) > FAR * d
@@ -110,6 +108,26 @@ class DynamicsTuner:
             if calm > 1:
                 break
         self.history = self.history[-1:]
+
+    def _probe_scales(self) -> None:
+        """Set the scales from how the gradient changes around the chains, in any units."""
+        target, centres = self.target, self.pilot.positions
+        for move in self.moves:
+            scales, offsets = move.metric.scales, np.zeros_like(centres)
+            for _ in range(PROBES):
+                offsets[:, move.on] = (
+                    0.1 * scales * target.rng.choice([-1, 1], (len(centres), len(scales)))
+                )
+                values, gradients = target.slopes(np.vstack([centres + offsets, centres - offsets]))
+                inside = np.isfinite(values).reshape(2, -1).all(axis=0)
+                change = (gradients[: len(centres)] - gradients[len(centres) :])[inside][:, move.on]
+                found = (
+                    np.sum(4 * offsets[inside][:, move.on] ** 2, 0) / np.sum(change**2, 0)
+                ) ** 0.25
+                # A gradient that does not change, or cannot be had, says only which way to go.
+                scales = np.clip(np.nan_to_num(found, nan=0.0), scales / 30, scales * 30)
+            bounded = target.space.kind[move.on] != FREE
+            move.metric = Metric.diagonal(np.where(bounded, np.minimum(scales, 1.0), scales))
 
     def _climb(self) -> bool:
         """Move chains uphill while that is far faster than they can go. Return whether it was.
@@ -166,6 +184,10 @@ class DynamicsTuner:
             if number >= 2 * LEAST_ROUNDS and apart and not (patient or self.chains_agree):
                 return
         self._window(WINDOW, 0.08)
+
+    @property
+    def work(self) -> float:
+        return self.target.model.require_gradient("this move needs the gradient").work
 
     @property
     def positions(self) -> Floats:
@@ -227,8 +249,9 @@ class DynamicsTuner:
     def _fit_metrics(self) -> None:
         for move in self.moves if self.history else ():
             draws, gradients = self._centred(move, within_chains=False)
-            work = self.target.model.require_gradient("this move needs the gradient").work
-            move.metric = fitted_metric(draws, gradients, move.metric.scales, work, self.target.rng)
+            move.metric = fitted_metric(
+                draws, gradients, move.metric.scales, self.work, self.target.rng
+            )
 
     def _try_durations(self, patient: bool) -> bool:
         """Run shorter and longer trajectories, and move toward what mixes best for its cost."""

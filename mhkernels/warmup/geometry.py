@@ -1,6 +1,7 @@
 """What warm-up has learned about the posterior. Moves take their constants from it."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from mhkernels.warmup.terms.structure import Structure
 MOST_DENSE = 300  # dimensions for which whole covariance matrices are learned
 MOST_DENSE_INTEGERS = 4
 NEGLIGIBLE = 20.0  # a mode with a log mass this far below the best is dropped unexamined
+LEAST_NEAR_A_MODE = 20  # points, for a sample to overrule its weight
 ARCHIVE_SIZE = 2000
 REACH = 5.0  # standard deviations
 
@@ -149,8 +151,7 @@ class Geometry:
         if len(self.modes) > 1:
             groups = nearest(self.modes, heavy.positions)
             if sample.log_source is not None:
-                shares = np.bincount(groups, heavy.weights, len(self.modes))
-                self.mode_weights = shares.astype(float)
+                self._reweigh_modes(np.bincount(groups, heavy.weights, len(self.modes)), sample)
         for group in np.unique(groups):
             members = groups == group
             weights = heavy.weights[members] / heavy.weights[members].sum()
@@ -164,9 +165,25 @@ class Geometry:
         for key in self._fits:
             self._refit(key, sample)
 
-    def keep_best_mode(self) -> None:
-        """Forget the other modes, once chains have shown that nothing parts them."""
-        self.modes, self.mode_weights = self.modes[:1], np.ones(1)
+    def _reweigh_modes(self, shares: Any, sample: Sample) -> None:
+        """Take each mode's weight from an importance sample, or Laplace's if that hardly came near.
+
+        A fit that loses a mode gives it no weight, and the verdict would then not miss it.
+        """
+        weights, laplace = shares.astype(float), softmax(np.array([m.log_mass for m in self.modes]))
+        for k in np.flatnonzero(weights < laplace / 10):
+            mode = self.modes[k]
+            near = np.count_nonzero(mode.radius(sample.positions) < 10 + 2 * len(mode.on))
+            if mode.regular and near < LEAST_NEAR_A_MODE:
+                weights[k] = laplace[k]
+        self.mode_weights = weights / weights.sum()
+
+    def merge_modes(self, numbers: list[int]) -> None:
+        """Count these modes as the first of them, since chains pass freely between them."""
+        first, *rest = numbers
+        self.mode_weights[first] += self.mode_weights[rest].sum()
+        self.modes = [mode for k, mode in enumerate(self.modes) if k not in rest]
+        self.mode_weights = np.delete(self.mode_weights, rest)
         self.forget_fits()
 
     def forget_fits(self) -> None:

@@ -13,7 +13,7 @@ from mhkernels import diagnostics
 from mhkernels.engine.budget import OutOfBudget
 from mhkernels.engine.chains import Chains, begin
 from mhkernels.engine.program import Step, Turn, pack
-from mhkernels.kernels.state import ACCEPTED, HAMILTONIAN, INTEGER, OUTCOMES, SWAP
+from mhkernels.kernels.state import ACCEPTED, INTEGER, OUTCOMES, SWAP
 from mhkernels.moves import Componentwise
 from mhkernels.optimize.search import WIDEST, Mode, Search, nearest
 from mhkernels.support.arrays import Floats, Ints
@@ -21,8 +21,7 @@ from mhkernels.target.parameters.circular import shortest, unrolled
 from mhkernels.target.parameters.space import beyond
 from mhkernels.warmup import importance
 from mhkernels.warmup.counted import CountedTarget, Window
-from mhkernels.warmup.default import MOST_JOINT_TURNS, Default
-from mhkernels.warmup.dynamics import DynamicsTuner
+from mhkernels.warmup.default import Default
 from mhkernels.warmup.fitted.proposal import Sample
 from mhkernels.warmup.geometry import Geometry, dense_coordinates
 from mhkernels.warmup.pilot import PilotChains
@@ -30,6 +29,7 @@ from mhkernels.warmup.schedule import Schedule
 from mhkernels.warmup.scouting import Tail
 from mhkernels.warmup.terms.hierarchy import Hierarchy
 from mhkernels.warmup.terms.structure import Structure
+from mhkernels.warmup.trajectories import Trajectories
 
 BURN_IN = 1000  # iterations, for fixed moves
 FIRST_WINDOW, GROWTH = 25, 1.6
@@ -42,13 +42,7 @@ TRUSTED = 0.4  # the importance efficiency above which no other move can compete
 TRIAL_EVALUATIONS = 600
 SIGNIFICANT = 0.01  # the weight of a mode that gets a chain of its own
 DRAWS_PER_EFFECTIVE = 25  # slower chains take several steps in an iteration, to save memory
-EFFECTIVE_SHARE = 0.5  # of the draws that trajectories make, at most
-SLOW = 0.003  # effective draws from one evaluation, which trajectories usually beat
 MANY_FOR_DIFFERENCES = 32  # parameters, from which on the search asks for the gradient
-WORK_OF_FITTING = 3e4  # multiplications for each effective draw, about what a fit adds
-GRADIENT_COST = 2.5  # evaluations
-MOST_REFITTED = 16  # parameters, for which a proposal is fitted to the draws of trajectories
-LEAST_FOR_GRADIENT = 8  # continuous parameters; fewer are served as well by fitted proposals
 MOST_TURNS = 4096
 SEARCH_STARTS = 12  # among saved draws
 LEAST_SAVED_ESS = 20  # below which saved draws say too little of the posterior's shape
@@ -99,8 +93,7 @@ class Tuner:
         self.pilot = PilotChains(target, chains, schedule.rungs, iterations)
         self.discrete = bool(np.any(target.space.kind == INTEGER))
         self.effort, self.efficiency = 1.0, 0.0
-        self._followed_gradients = False  # in an earlier tuning
-        self._gave_up_gradient = False
+        self.trajectories = Trajectories(self)
         self._earlier_turns = 0  # in an iteration, if an earlier tuning kept too many draws
         self._earlier: Floats | None = None  # the draws of an earlier tuning
 
@@ -125,16 +118,16 @@ class Tuner:
             if not schedule.adaptive:
                 length = BURN_IN if pilot.left == math.inf else pilot.left
                 for part in (length // 10, length - length // 10):
-                    self._run(self._turns(), part, 0.0)
+                    self.run(self.turns(), part, 0.0)
             elif np.max(self.geometry.sd) < WIDEST / 1e10:
                 self._learn(informed)
                 repeats = self._finish()
-                if self._gradient_proves_faster():
+                if self.trajectories.prove_faster():
                     repeats = self._finish()
         for dynamics in self.geometry.dynamics.values():
             dynamics.frozen = True
-        turns = self._turns()
-        if self._earlier_turns and self._followed_gradients == self.default.by_gradient:
+        turns = self.turns()
+        if self._earlier_turns and self.trajectories.used_before == self.default.by_gradient:
             repeats = max(repeats, self._earlier_turns // len(turns))
         turns = turns * max(1, min(repeats, MOST_TURNS // len(turns)))
         program = pack(turns, target.model.layout.labels, len(target.movable))
@@ -172,7 +165,7 @@ class Tuner:
             pilot.scatter()
         self._adopt(Geometry(space, dense, best, modes, target.rng), structure)
         start_modes = (
-            modes if self.discrete else [self.geometry.modes[k] for k in self._significant()]
+            modes if self.discrete else [self.geometry.modes[k] for k in self.significant_modes()]
         )
         if start_modes:
             pilot.move_to(
@@ -211,7 +204,7 @@ class Tuner:
             positions = self._with_every_mode(positions)
         else:
             self.pilot.move_to(positions[:, -1])
-        self._learn_afresh(positions)
+        self.learn_afresh(positions)
         return True
 
     def _with_every_mode(self, positions: Floats) -> Floats:
@@ -222,7 +215,7 @@ class Tuner:
         geometry, rng = self.geometry, self.target.rng
         flat = positions.reshape(-1, self.target.dimension).copy()
         shares, order = mode_shares(geometry.modes, flat), rng.permutation(len(flat))
-        for k in self._significant():
+        for k in self.significant_modes():
             mode, weight = geometry.modes[k], geometry.mode_weights[k]
             if shares[k] < weight / 2:
                 rows, order = np.split(order, [int((weight - shares[k]) * len(flat))])
@@ -231,16 +224,16 @@ class Tuner:
                 flat[np.ix_(rows, mode.on)] += noise @ mode.factor.T
         return flat.reshape(positions.shape)
 
-    def _learn_afresh(self, positions: Floats) -> None:
+    def learn_afresh(self, positions: Floats) -> None:
         self._earlier = positions
         for _ in range(3):  # the local shape moves one cautious step at a time
-            self._learn_from(positions)
+            self.learn_from(positions)
 
     def _resume(self, warm_start: WarmStart) -> None:
         target, tuning = self.target, warm_start.tuning
         self.pilot.tuned, self.pilot.points = tuning.chains, tuning.chains.walkers.points
         self.effort = 3.0**warm_start.attempt
-        self._followed_gradients = tuning.chains.program.needs_gradient
+        self.trajectories.used_before = tuning.chains.program.needs_gradient
         self._earlier_turns = int(len(tuning.chains.program.odds) * warm_start.thinning)
         structure, dense = self._survey()
         modes = [mode for mode in tuning.modes if np.array_equal(mode.on, dense)]
@@ -249,7 +242,9 @@ class Tuner:
         )
         self.geometry.ladder, self.geometry.tails = tuning.chains.program.ladder, tuning.tails
         if self.schedule.adaptive:
-            self._learn_afresh(warm_start.positions)
+            several = len(self.geometry.modes) > 1
+            positions = warm_start.positions
+            self.learn_afresh(self._with_every_mode(positions) if several else positions)
 
     def _survey(self) -> tuple[Structure | None, Ints]:
         """The terms' structure, if of use, and the coordinates whose shape is to be learned."""
@@ -278,15 +273,17 @@ class Tuner:
         geometry.structure = structure
         self.geometry, self.default = geometry, Default(self.schedule.rest, geometry)
 
-    def _significant(self) -> list[int]:
+    def significant_modes(self) -> list[int]:
+        """The numbers of the modes that deserve a chain, heaviest first."""
         weights = self.geometry.mode_weights[: len(self.geometry.modes)]
         return [int(k) for k in np.argsort(-weights) if weights[k] > SIGNIFICANT]
 
-    def _turns(self, exploring: bool = False) -> list[Turn]:
+    def turns(self, exploring: bool = False) -> list[Turn]:
+        """The user's moves and then the default's, as they now stand."""
         rest = self.default.exploring() if exploring else self.default.final()
         return self.schedule.turns(self.geometry) + rest
 
-    def _run(self, turns: list[Turn], length: float, gain: float | None) -> Window | None:
+    def run(self, turns: list[Turn], length: float, gain: float | None) -> Window | None:
         """Run a window, then mend the ladder and the structure from what it showed."""
         window, geometry = self.pilot.run(turns, length, gain), self.geometry
         if window and gain and self.schedule.rungs > 1:
@@ -295,89 +292,6 @@ class Tuner:
             geometry.structure.review(window.chains, geometry.sd)
         return window
 
-    def _gradient_pays(self) -> bool:
-        """Whether the default is to try the gradient, now that Laplace's approximation has failed.
-
-        One chain cannot show whether trajectories cross between modes.
-        """
-        if len(self.default.free) < LEAST_FOR_GRADIENT or not self.target.model.repeatable:
-            return False
-        if self._gave_up_gradient or (self._significant()[1:] and self.pilot.count < 2):
-            return False
-        return self.target.model.gradient() is not None
-
-    def _follow_gradients(self, earlier: Floats | None) -> bool:
-        """Tune the Hamiltonian moves, from any `earlier` draws. False if the default gives up."""
-        target, geometry = self.target, self.geometry
-        self._turns()
-        tuner = DynamicsTuner(
-            target,
-            self.pilot,
-            list(geometry.dynamics.values()),
-            lambda length, gain: self._run(self._turns(True), length, gain),
-        )
-        tuner.arrive() if earlier is None else tuner.learn_from(earlier)
-        several_modes = bool(self._significant()[1:]) and not self.discrete
-        tuner.settle(self.effort, bool(self.schedule.hamiltonians), several_modes)
-        if not tuner.history:
-            return True
-        if several_modes and tuner.chains_agree:  # Those peaks lie on one hill.
-            geometry.keep_best_mode()
-        is_poor = tuner.obstructed or (several_modes and not tuner.chains_agree)
-        if is_poor and not self.schedule.hamiltonians:
-            self._give_up_gradient()
-            return False
-        if len(geometry.dense):
-            self._learn_afresh(tuner.positions)
-        else:
-            self._learn_from(tuner.history[-1].positions)
-        self.efficiency = tuner.efficiency
-        if not self.schedule.given and len(geometry.dense) == len(target.movable) <= MOST_REFITTED:
-            self._add_fitted_proposal()
-        return True
-
-    def _give_up_gradient(self) -> None:
-        self.default.by_gradient, self._gave_up_gradient = False, True
-        self.geometry.dynamics.clear()
-
-    def _gradient_proves_faster(self) -> bool:
-        """If the default's other moves mix slowly, tune trajectories too, and keep the faster."""
-        if self.schedule.given or self.default.by_gradient or not self.efficiency:
-            return False
-        efficiency, rate = self.efficiency, self.efficiency / self._cost()
-        if rate > SLOW or not self._gradient_pays():
-            return False
-        self.default.by_gradient = True
-        if self._follow_gradients(None) and self.efficiency / self._cost() > rate:
-            return True
-        self._give_up_gradient()
-        self.efficiency = efficiency
-        return False
-
-    def _cost(self) -> float:
-        """The evaluations that one iteration of one chain is worth."""
-        costs = [
-            [
-                (s.cost * (GRADIENT_COST if s.kind == HAMILTONIAN else 1), weight)
-                for s, weight in turn
-            ]
-            for turn in self._turns()
-        ]
-        return float(
-            sum(np.average(cost, weights=weights) for cost, weights in map(np.transpose, costs))
-        )
-
-    def _add_fitted_proposal(self) -> None:
-        """Put fresh draws between trajectories, if they give more for their cost."""
-        work = self.target.model.require_gradient("this move needs the gradient").work
-        if work * self._cost() < WORK_OF_FITTING * self.efficiency:
-            return
-        share = self._importance_efficiency()
-        efficiency = share / (2 - share)
-        if efficiency > self.efficiency / self._cost():
-            self.default.fresh_draws = int(np.clip(1 / efficiency, 1, MOST_JOINT_TURNS))
-            self.efficiency = max(self.efficiency, min(1.0, efficiency * self.default.fresh_draws))
-
     def _learn(self, informed: bool) -> None:
         """Alternate windows of MCMC with importance sampling, until either is enough."""
         target, geometry = self.target, self.geometry
@@ -385,26 +299,23 @@ class Tuner:
         ready = informed or (bool(geometry.modes) and not self.discrete)
         needed = self.effort * (100 + 12 * len(geometry.dense))
         length = FIRST_WINDOW * (self.effort if informed else 1)
-        try_fitting = (
-            whole and ready and not (self.schedule.hamiltonians or self._followed_gradients)
-        )
-        if try_fitting and self._refine(self._gradient_pays):
+        trajectories = self.trajectories
+        may_fit = whole and ready and not (self.schedule.hamiltonians or trajectories.used_before)
+        if may_fit and self._refine(trajectories.are_possible):
             return
-        unserved = self._followed_gradients or not self._by_terms(geometry.structure)
-        self.default.by_gradient = unserved and self._gradient_pays()
-        by_gradient = self.default.by_gradient or self.schedule.hamiltonians
-        if by_gradient and self._follow_gradients(self._earlier if informed else None):
+        by_colours = self._by_terms(geometry.structure) and not trajectories.used_before
+        if trajectories.take_over(self._earlier if informed else None, not by_colours):
             return
         for number in itertools.count(EARLY_WINDOWS if informed else 0):
             early = number < EARLY_WINDOWS
-            window = self._run(self._turns(True), length, 1.0 if early else max(0.02, 6 / length))
+            window = self.run(self.turns(True), length, 1.0 if early else max(0.02, 6 / length))
             if window is None or (kept := window.trace.draws.shape[1]) < LEAST_WINDOW_LENGTH:
                 return
             late = slice(kept // (2 if early else 5), None)
             positions = unrolled(window.trace.draws[:, late], target.space.period)
             if early:
                 geometry.forget_fits()
-            ess = self._learn_from(positions)
+            ess = self.learn_from(positions)
             if number < 2 * EARLY_WINDOWS and not self.schedule.ensemble_size:
                 self.pilot.rescue(positions[..., geometry.dense], window.trace.values[:, late, 0])
             if number >= 1 and not self.schedule.given:
@@ -424,7 +335,7 @@ class Tuner:
             draw, mean, sd = self.pilot.positions[0], positions.mean(axis=(0, 1)), self.geometry.sd
             self.default.hierarchy = Hierarchy(structure, self.default.joint, draw, mean, sd)
 
-    def _importance_efficiency(self, has_rival: Callable[[], bool] = lambda: False) -> float:
+    def importance_efficiency(self, has_rival: Callable[[], bool] = lambda: False) -> float:
         """Refine the fitted proposal by importance sampling, and return its efficiency."""
         target, pilot, spent = self.target, self.pilot, self.target.spent
         share = importance.refine(
@@ -435,10 +346,12 @@ class Tuner:
 
     def _refine(self, has_rival: Callable[[], bool] = lambda: False) -> bool:
         """Try importance sampling. If it works, chains move to draws from each weighty mode."""
-        geometry, pilot, share = self.geometry, self.pilot, self._importance_efficiency(has_rival)
+        geometry, pilot, weights = self.geometry, self.pilot, self.geometry.mode_weights
+        share = self.importance_efficiency(has_rival)
         if share < USABLE or (sample := geometry.sample) is None:
+            geometry.mode_weights = weights  # So poor a sample may have missed a mode.
             return False
-        start_modes = [] if self.discrete else self._significant()
+        start_modes = [] if self.discrete else self.significant_modes()
         pilot.resample(
             sample,
             nearest(geometry.modes, sample.positions) if start_modes[1:] else None,
@@ -447,7 +360,7 @@ class Tuner:
         self.efficiency = share / (2 - share)  # rejections cost about twice what weights do
         return True
 
-    def _learn_from(self, positions: Floats) -> Floats:
+    def learn_from(self, positions: Floats) -> Floats:
         """Update the geometry from chains' positions. Return the ESS of those that move."""
         target, whole = self.target, self.target.space.kind == INTEGER
         positions = unrolled(positions, target.space.period).copy()
@@ -464,31 +377,21 @@ class Tuner:
         """Tune scales to the final geometry, and weigh moves. Return the steps per iteration."""
         given, pilot = bool(self.schedule.given), self.pilot
         if self.geometry.dynamics:
-            return self._finish_trajectories()
+            return self.trajectories.finish()
         if given or self.discrete or self.efficiency < TRUSTED / (2 - TRUSTED):
             for length, gain in [(30, 0.4), (60, 0.1)] + [(120, 0.04)] * given:
-                self._run(self._turns(exploring=True), length * self.schedule.rungs**0.5, gain)
-            self._weigh()
+                self.run(self.turns(exploring=True), length * self.schedule.rungs**0.5, gain)
+            self.weigh()
             if not given and not self.efficiency:
                 self._measure()
         if pilot.left < math.inf:
-            pilot.run(self._turns(), pilot.left, None)
+            pilot.run(self.turns(), pilot.left, None)
         if given or not self.efficiency:
             return 1
         return max(1, int(1 / (self.efficiency * DRAWS_PER_EFFECTIVE)))
 
-    def _finish_trajectories(self) -> int:
-        """As `_finish`. A trajectory costs so much that nearly every draw kept should count."""
-        if self.schedule.given or self.discrete:
-            self._run(self._turns(exploring=True), 60, 0.1)
-            self._weigh()
-        if self.pilot.left < math.inf:
-            self.pilot.run(self._turns(), self.pilot.left, None)
-        if self.schedule.given or not self.efficiency:
-            return 1
-        return max(1, int(EFFECTIVE_SHARE / self.efficiency))
-
-    def _weigh(self) -> None:
+    def weigh(self) -> None:
+        """Share the evaluations among the default's moves, by trials of each."""
         default = self.default
         rivals, choices = default.rival_sweeps(), default.choices()
         if rivals and (mixing := self._mixing(rivals, rivals[0].on)) is not None:
@@ -513,7 +416,7 @@ class Tuner:
 
     def _measure(self) -> None:
         """The efficiency of the final program, from a run of it."""
-        turns = self._turns()
+        turns = self.turns()
         cost = sum(min(step.cost for step, _ in turn) for turn in turns)
         length = max(60, (500 + 50 * len(self.geometry.dense)) // cost)
         if window := self.pilot.run(turns, length, None):
