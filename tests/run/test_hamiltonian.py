@@ -118,7 +118,10 @@ def test_max_evaluations_stops_it_and_a_checkpoint_goes_on(name, share, path):
     limit = int(share * expected.evaluations)
     with pytest.warns(mh.ConvergenceWarning, match="max_evaluations"):
         cut = sample(name, draws=4000, max_evaluations=limit, checkpoint=path)
-    assert not cut.converged and cut.draws.shape[1] < share * 4000
+    assert not cut.converged and cut.draws.shape[1] < 4000
+    assert cut.evaluations < limit + 4 * 50  # Each chain may finish a trajectory.
+    if "Hamiltonian" in cut.acceptance:  # A warm-up cut very short is left with cheaper moves.
+        assert cut.draws.shape[1] < share * 4000
     assert_same(sample(name, draws=4000, checkpoint=path), expected)
 
 
