@@ -77,6 +77,11 @@ def nearest(modes: Sequence[Mode], positions: Floats) -> Ints:
     return np.asarray(np.argmax(claims, axis=0))
 
 
+def mode_shares(modes: list[Mode], positions: Floats) -> Floats:
+    """The share of the positions that belongs to each mode."""
+    return np.bincount(nearest(modes, positions), minlength=len(modes)) / len(positions)
+
+
 def random_integers(space: Space, positions: Floats, rng: np.random.Generator) -> Floats:
     """For each position, its integers drawn afresh: anywhere in a finite range, else nearby."""
     whole = space.kind == INTEGER

@@ -3,11 +3,11 @@
 import numpy as np
 
 from mhkernels.kernels.state import ACCEPTED, UNTRIED
+from mhkernels.optimize.search import mode_shares
 from mhkernels.run.record import Run, TuningSummary
 from mhkernels.run.verdict import mode_point, spread_sample
 from mhkernels.support.arrays import Floats
 from mhkernels.target.parameters.space import at_positions
-from mhkernels.warmup.tuner import mode_shares
 
 
 def tuning_summary(run: Run) -> TuningSummary:

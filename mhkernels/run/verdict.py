@@ -19,6 +19,7 @@ from mhkernels.kernels.state import (
     SIMPLEX,
     Points,
 )
+from mhkernels.optimize.search import mode_shares
 from mhkernels.run.record import SAMPLED, Run, thinned
 from mhkernels.run.rounding import too_coarse
 from mhkernels.support.arrays import Bools, Floats
@@ -29,7 +30,7 @@ from mhkernels.target.parameters.layout import listing
 from mhkernels.target.parameters.space import at_natural, at_positions, movable
 from mhkernels.warmup.geometry import MOST_DENSE
 from mhkernels.warmup.scouting import TAIL
-from mhkernels.warmup.tuner import Tuning, mode_shares
+from mhkernels.warmup.tuner import Tuning
 
 R_HAT = 1.01
 FIXED_LENGTH_ESS = 400  # Vehtari et al. (2021): enough for R-hat and ESS themselves to be reliable

@@ -15,7 +15,7 @@ from mhkernels.engine.chains import Chains, begin
 from mhkernels.engine.program import Step, Turn, pack
 from mhkernels.kernels.state import ACCEPTED, INTEGER, OUTCOMES, SWAP
 from mhkernels.moves import Componentwise
-from mhkernels.optimize.search import WIDEST, Mode, Search, nearest
+from mhkernels.optimize.search import WIDEST, Mode, Search, mode_shares, nearest
 from mhkernels.support.arrays import Floats, Ints
 from mhkernels.target.parameters.circular import shortest, unrolled
 from mhkernels.target.parameters.space import beyond
@@ -425,11 +425,6 @@ class Tuner:
             if not np.isnan(ess).all():
                 slow = float(np.nanquantile(ess, 0.02))
                 self.efficiency = slow / (window.chains.iteration * self.pilot.count)
-
-
-def mode_shares(modes: list[Mode], positions: Floats) -> Floats:
-    """The share of the positions that belongs to each mode."""
-    return np.bincount(nearest(modes, positions), minlength=len(modes)) / len(positions)
 
 
 def _even_ladder(chains: Chains) -> Floats:

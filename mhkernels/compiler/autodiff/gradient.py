@@ -5,9 +5,9 @@ from math import inf
 
 from mhkernels.compiler.autodiff.activity import active
 from mhkernels.compiler.autodiff.partials import PARTIALS, partial_derivative
-from mhkernels.compiler.autodiff.reverse import NOTHING, ONE, Partials, Reverse
+from mhkernels.compiler.autodiff.reverse import ONE, Partials, Reverse
 from mhkernels.compiler.autodiff.scopes import Scopes
-from mhkernels.compiler.ir.builder import ZERO, Builder, ProcedureBuilder, integer
+from mhkernels.compiler.ir.builder import NOTHING, ZERO, Builder, ProcedureBuilder, integer
 from mhkernels.compiler.ir.nodes import (
     Block,
     Buffer,

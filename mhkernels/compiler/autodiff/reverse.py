@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 
 from mhkernels.compiler.autodiff.scopes import Scope, Scopes
 from mhkernels.compiler.autodiff.tape import Tape
-from mhkernels.compiler.ir.builder import ZERO, ProcedureBuilder, integer
+from mhkernels.compiler.ir.builder import NOTHING, ZERO, ProcedureBuilder, integer
 from mhkernels.compiler.ir.nodes import Block, Buffer, Constant, Local, Op, Reversal, Value
 from mhkernels.compiler.ir.operations import SIGNATURES
 
-NOTHING, ONE = Constant.of(0.0, "f"), Constant.of(1.0, "f")
+ONE = Constant.of(1.0, "f")
 STRETCHES = 4
 DEEPEST = 60  # the longest chain of operations that is computed again
 # The sign of a zero and the order of a sum mean nothing in a derivative.

@@ -24,6 +24,7 @@ from mhkernels.compiler.ir.nodes import (
 from mhkernels.compiler.ir.operations import SIGNATURES
 
 TRUE, FALSE, ZERO = Constant("b", 1), Constant("b", 0), Constant("i", 0)
+NOTHING = Constant.of(0.0, "f")
 
 
 def integer(number: int) -> Constant:

@@ -8,13 +8,12 @@ order of that sum changes. If the loop writes to such a stretch again, the sum s
 from typing import NamedTuple
 
 from mhkernels.compiler.context import LANES
-from mhkernels.compiler.ir.builder import TRUE, ZERO, Builder, integer
+from mhkernels.compiler.ir.builder import NOTHING, TRUE, ZERO, Builder, integer
 from mhkernels.compiler.ir.nodes import Block, Constant, Local, Op, Recursion, Value
 from mhkernels.compiler.ir.operations import is_pure
 
 LAG = 32  # elements, so that they have been written by the time the processor looks ahead
 MOST_SHIFT = 8  # how far beyond its own position a term may read
-NOTHING = Constant.of(0.0, "f")
 
 
 class Sum(NamedTuple):
